@@ -1,0 +1,16 @@
+//! What Bulkhead's processes say to each other, and the one table of tools.
+//! Nothing here decides anything; every value that arrives is still untrusted.
+
+pub mod args;
+mod failure;
+pub mod limits;
+pub mod messages;
+pub mod policy;
+mod reply;
+pub mod text;
+mod tools;
+pub mod wire;
+
+pub use failure::{Code, Failure};
+pub use reply::{Block, Reply};
+pub use tools::{Call, Capability, TOOLS, Tool};

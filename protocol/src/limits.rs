@@ -1,0 +1,32 @@
+//! Every stated limit, in one place.
+
+use std::time::Duration;
+
+pub const KB: usize = 1 << 10;
+pub const MB: usize = 1 << 20;
+
+/// One result, unless the call raises it with `max_bytes`.
+pub const RESULT_BYTES: usize = 40_000;
+pub const READ_BYTES: usize = 10 * MB;
+pub const READ_MANY_FILES: usize = 50;
+pub const WRITE_BYTES: usize = 50 * MB;
+pub const LIST_ENTRIES: usize = 5_000;
+pub const WAIT_MS: u64 = 60_000;
+
+pub const REQUEST_LINE_BYTES: usize = 128 * MB;
+/// One message on a link. Arguments must fit; content travels beside it.
+pub const MESSAGE_BYTES: usize = 128 * KB;
+/// A result as the worker encodes it: a read at the limit can triple when it is decoded.
+pub const REPLY_BYTES: usize = 4 * READ_BYTES;
+
+pub const LEASE_IDLE: Duration = Duration::from_secs(30 * 60);
+pub const LEASE_HARD: Duration = Duration::from_secs(4 * 3600);
+pub const LEASE_MAX: Duration = Duration::from_secs(8 * 3600);
+
+pub const RUNNING_CALLS: usize = 64;
+pub const QUEUED_CALLS: usize = 512;
+
+/// How long a worker may take, beyond any wait that its call asks for.
+pub const CALL_TIME: Duration = Duration::from_secs(30);
+/// The same, for calls whose work grows with a whole tree or a huge file.
+pub const BULK_CALL_TIME: Duration = Duration::from_secs(300);

@@ -1,0 +1,77 @@
+//! The closed set of messages on each link. A peer that sends anything else is ended.
+
+use bincode::{Decode, Encode};
+
+use crate::policy::Policy;
+use crate::{Call, Capability, Code, Failure};
+
+/// Chosen by the front; each must be greater than the one before.
+pub type CallId = u64;
+pub type WorkerId = u64;
+
+/// Front to broker.
+#[derive(Debug, Encode, Decode)]
+pub enum Request {
+    Call(CallId, Call),
+    /// The front could not make a call of what the client sent. This is only for the audit log.
+    Rejected {
+        tool: String,
+        code: Code,
+    },
+    Cancel(CallId),
+}
+
+/// Broker to front.
+#[derive(Debug, Encode, Decode)]
+pub enum Notice {
+    /// The first message. It carries the client's input and output descriptors.
+    Hello(Vec<Capability>),
+    /// A reload changed which tools are listed.
+    Enabled(Vec<Capability>),
+    /// A worker has the call. This carries the stream for its content and its reply.
+    Started(CallId),
+    /// The call is over and logged. A failure here stands in for the worker's reply.
+    Ended(CallId, Option<Failure>),
+}
+
+/// Broker to template, once. It carries one descriptor for each root, if the profile names them.
+#[derive(Debug, Encode, Decode)]
+pub struct Setup {
+    pub profile: String,
+    pub policy: Policy,
+}
+
+/// Broker to template. Closing the link ends the template and all that descends from it.
+#[derive(Debug, Encode, Decode)]
+pub struct Order {
+    pub end: Option<WorkerId>,
+    /// This carries the new worker's link and its content stream.
+    pub start: Option<WorkerId>,
+}
+
+/// Broker to worker, after the decision.
+#[derive(Debug, Encode, Decode)]
+pub struct Assignment {
+    pub call: Call,
+    pub briefing: Briefing,
+}
+
+/// What a worker needs that only the broker knows.
+#[derive(Debug, Default, Encode, Decode)]
+pub enum Briefing {
+    #[default]
+    Nothing,
+    /// The lock state, in words.
+    Lock(String),
+}
+
+/// Worker to broker. It holds no file contents and no output.
+#[derive(Debug, Encode, Decode)]
+pub enum Report {
+    /// The reply has gone to the front.
+    Done(Option<Code>),
+    /// The filter stopped this system call.
+    Violation(i32),
+    /// The worker panicked, or could not be confined.
+    Fault(String),
+}

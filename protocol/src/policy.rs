@@ -1,0 +1,106 @@
+//! The effective policy: what the broker made of the configuration. It holds no secret, since
+//! every template gets a copy.
+
+use std::path::{Path, PathBuf};
+
+use bincode::{Decode, Encode};
+use serde::Serialize;
+
+use crate::Capability;
+
+#[derive(Clone, Debug, Default, Encode, Decode, Serialize)]
+pub struct Policy {
+    /// Relative paths start at the first.
+    pub roots: Vec<Root>,
+    pub capabilities: Vec<Capability>,
+    /// The operator's `deny` list, as written.
+    pub deny: Vec<PathBuf>,
+    /// All denied paths, both as written and with their symlinks resolved. A root that lies inside
+    /// one is an exception that the broker accepted.
+    #[serde(skip)]
+    pub denied: Vec<PathBuf>,
+    /// Single paths that are protected, such as the running binary.
+    #[serde(skip)]
+    pub anchored: Vec<PathBuf>,
+    pub protect: Vec<String>,
+    pub unprotect: Vec<String>,
+    pub exec: Exec,
+    #[serde(skip)]
+    pub git: Git,
+    #[serde(skip)]
+    pub places: Places,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode, Serialize)]
+pub struct Root {
+    /// Without symlinks.
+    pub path: PathBuf,
+    /// As the operator wrote it, made absolute.
+    pub spelled: PathBuf,
+}
+
+#[derive(Clone, Debug, Default, Encode, Decode, Serialize)]
+pub struct Exec {
+    pub allow: Vec<String>,
+    pub read: Vec<PathBuf>,
+    /// The names of the variables that are passed on.
+    pub env: Vec<String>,
+    pub kill_any: bool,
+}
+
+/// What matters of the user's own git configuration.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Git {
+    pub name: Option<String>,
+    pub email: Option<String>,
+    pub default_branch: Option<String>,
+    pub hooks_path: Option<PathBuf>,
+}
+
+/// The folders that profiles name by placeholder.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Places {
+    pub home: PathBuf,
+    pub trash: PathBuf,
+    /// The file that lists the `.git` folders which commands have pointed at.
+    pub git_pins: PathBuf,
+    /// `TMPDIR` of commands: one for each server.
+    pub scratch: PathBuf,
+    /// `HOME` of commands: one for each workspace.
+    pub private_home: PathBuf,
+}
+
+impl Policy {
+    pub fn enables(&self, capability: Capability) -> bool {
+        self.capabilities.contains(&capability)
+    }
+
+    pub fn workspace(&self) -> Option<&Path> {
+        self.roots.first().map(|root| root.path.as_path())
+    }
+
+    /// Whether this takes away anything that `old` allowed.
+    pub fn narrows(&self, old: &Policy) -> bool {
+        fn lost<T: PartialEq>(before: &[T], after: &[T]) -> bool {
+            before.iter().any(|item| !after.contains(item))
+        }
+        lost(&old.roots, &self.roots)
+            || lost(&old.capabilities, &self.capabilities)
+            || lost(&self.denied, &old.denied)
+            || lost(&self.protect, &old.protect)
+            || lost(&old.unprotect, &self.unprotect)
+            || lost(&old.exec.allow, &self.exec.allow)
+            || lost(&old.exec.read, &self.exec.read)
+            || lost(&old.exec.env, &self.exec.env)
+            || (old.exec.kill_any && !self.exec.kill_any)
+    }
+
+    pub fn in_a_root(&self, path: &Path) -> bool {
+        self.roots.iter().any(|root| path.starts_with(&root.path))
+    }
+}
+
+/// `path` with a leading `~` or `~/` replaced by `home`.
+pub fn expand_home(path: &Path, home: &Path) -> PathBuf {
+    path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| home.join(rest))
+}
