@@ -1,0 +1,25 @@
+//! The profiles, and the code that turns them into Landlock rulesets and seccomp filters.
+//! Every step either holds or returns an error: nothing here falls back to a weaker sandbox.
+
+mod constants;
+mod privileges;
+mod profile;
+pub mod reaper;
+mod ruleset;
+mod seccomp;
+#[allow(unsafe_code)]
+pub mod sys;
+
+pub use privileges::{drop_privileges, leave_root};
+pub use profile::{Answer, Condition, Grant, Limits, Profile, Right, Rule};
+pub use ruleset::{Ruleset, landlock_abi};
+pub use seccomp::{Filters, syscall_name};
+
+/// Confines this process for good, under a profile that is granted no file.
+pub fn confine_alone(name: &str) -> anyhow::Result<()> {
+    let profile = Profile::load(name)?;
+    let ruleset = Ruleset::new(&profile, &Default::default(), &[])?;
+    drop_privileges(&profile)?;
+    ruleset.enforce()?;
+    Filters::of(&profile)?.install()
+}
