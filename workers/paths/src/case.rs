@@ -1,0 +1,62 @@
+//! Compares names as the file system that holds them would.
+
+use std::cell::OnceCell;
+use std::ffi::OsStr;
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::fs::{self, Mode, OFlags};
+use rustix::io::Errno;
+use unicode_normalization::UnicodeNormalization;
+
+/// ext4, tmpfs, btrfs, XFS, overlayfs, F2FS and bcachefs fold case only in a flagged folder.
+const FOLD_ONLY_BY_FLAG: [u32; 7] =
+    [0xEF53, 0x0102_1994, 0x9123_683E, 0x5846_5342, 0x794C_7630, 0xF2F5_2010, 0xCA45_1A4E];
+const CASEFOLD_FLAG: u32 = 0x4000_0000;
+
+/// Asks the file system only when two names differ by case alone, which is rare.
+pub(crate) struct Case<'a> {
+    folder: BorrowedFd<'a>,
+    folds: OnceCell<bool>,
+}
+
+impl<'a> Case<'a> {
+    pub fn of(folder: BorrowedFd<'a>) -> Self {
+        Case { folder, folds: OnceCell::new() }
+    }
+
+    /// In doubt it says yes, which can only refuse more.
+    pub fn folds(&self) -> bool {
+        let ask = || -> Result<bool, Errno> {
+            if !FOLD_ONLY_BY_FLAG.contains(&(fs::fstatfs(self.folder)?.f_type as u32)) {
+                return Ok(true);
+            }
+            let open = fs::openat(self.folder, ".", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+            match fs::ioctl_getflags(open) {
+                Err(Errno::NOTTY) => Ok(false),
+                flags => Ok(flags?.bits() & CASEFOLD_FLAG != 0),
+            }
+        };
+        *self.folds.get_or_init(|| ask().unwrap_or(true))
+    }
+
+    pub fn same(&self, a: &OsStr, b: impl AsRef<OsStr>) -> bool {
+        let b = b.as_ref();
+        let alike = || match a.is_ascii() && b.is_ascii() {
+            true => a.as_bytes().eq_ignore_ascii_case(b.as_bytes()),
+            false => fold(a) == fold(b),
+        };
+        a == b || (alike() && self.folds())
+    }
+
+    /// Whether `path` is `base` or lies below it.
+    pub fn within(&self, path: &Path, base: &Path) -> bool {
+        let mut names = path.iter();
+        base.iter().all(|wanted| names.next().is_some_and(|name| self.same(name, wanted)))
+    }
+}
+
+pub(crate) fn fold(name: &OsStr) -> String {
+    name.to_string_lossy().nfd().flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfd().collect()
+}

@@ -1,0 +1,137 @@
+//! Paths that are protected not for their own names but because something points at them.
+//! What is read here comes from the workspace, and can only ever protect more.
+
+use std::ffi::OsStr;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bulkhead_protocol::policy::expand_home;
+use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags};
+
+use super::{judge, names};
+use crate::{Boundary, Folder, Follow, Place};
+
+pub(super) const WHY: &str = "it is a program, hook or configuration that runs outside the sandbox";
+
+/// As deep as git follows includes.
+const MAX_INCLUDES: usize = 10;
+
+/// The hook folders and included files of each root's repository, and of those around `place`.
+/// They are read afresh each time, since the user may set `core.hooksPath` at any moment.
+pub(super) fn of_repositories(boundary: &Boundary, place: &Place) -> Vec<PathBuf> {
+    let mut anchors = Vec::new();
+    let below_root = place.parent.ancestors().filter(|folder| folder.up().is_some());
+    for folder in below_root.chain(boundary.roots()) {
+        let Ok(git) = fs::statat(folder, ".git", AtFlags::SYMLINK_NOFOLLOW) else { continue };
+        let mut repository = Repository { boundary, top: folder.path(), anchors: &mut anchors, includes: 0 };
+        repository.read(FileType::from_raw_mode(git.st_mode).is_file());
+    }
+    anchors
+}
+
+struct Repository<'a> {
+    boundary: &'a Boundary,
+    top: &'a Path,
+    anchors: &'a mut Vec<PathBuf>,
+    includes: usize,
+}
+
+impl Repository<'_> {
+    fn read(&mut self, is_linked: bool) {
+        if let Some(hooks) = &self.boundary.policy().git.hooks_path {
+            self.anchor(self.top, hooks);
+        }
+        let mut git = self.top.join(".git");
+        if is_linked {
+            let pointer = self.contents(&git);
+            git = self.top.join(judge::first_line(pointer.strip_prefix(b"gitdir: ").unwrap_or_default()));
+            let common = git.join(judge::first_line(&self.contents(&git.join("commondir"))));
+            self.read_config(&common.join("config"));
+        }
+        self.read_config(&git.join("config"));
+        self.read_config(&git.join("config.worktree"));
+    }
+
+    fn read_config(&mut self, file: &Path) {
+        let bytes = self.contents(file);
+        // Nearly every configuration has neither, and this runs for each change.
+        let lower = String::from_utf8_lossy(&bytes).to_ascii_lowercase();
+        if !lower.contains("hookspath") && !lower.contains("include") {
+            return;
+        }
+        for setting in judge::settings(&bytes).unwrap_or_default() {
+            let value = Path::new(OsStr::from_bytes(&setting.value));
+            match setting.key.as_str() {
+                "core.hookspath" => drop(self.anchor(self.top, value)),
+                "include.path" | "includeif.*.path" if self.includes < MAX_INCLUDES => {
+                    self.includes += 1;
+                    let included = self.anchor(file.parent().unwrap_or(self.top), value);
+                    self.read_config(&included);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn anchor(&mut self, base: &Path, value: &Path) -> PathBuf {
+        let path = base.join(expand_home(value, &self.boundary.policy().places.home));
+        // An empty `core.hooksPath` turns hooks off.
+        if !value.as_os_str().is_empty() {
+            self.anchors.extend(spellings(self.boundary, &path));
+        }
+        path
+    }
+
+    fn contents(&self, path: &Path) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let place = self.boundary.walk(path, Follow::Yes, |_| None);
+        if let Some((file, _)) = place.ok().and_then(|place| place.open_file("").ok()) {
+            let _ = file.take(judge::MAX_BYTES).read_to_end(&mut bytes);
+        }
+        bytes
+    }
+}
+
+/// Where `path` really is, and each symlink on the way there.
+fn spellings(boundary: &Boundary, path: &Path) -> Vec<PathBuf> {
+    match boundary.walk(path, Follow::Yes, |_| None) {
+        Ok(mut place) => {
+            place.aliases.push(place.path);
+            place.aliases
+        }
+        // A part of it may be a file today, and a folder tomorrow.
+        Err(_) => vec![path.components().collect()],
+    }
+}
+
+/// The targets of protected names at the top of a root, and of its hooks, that are symlinks.
+pub(super) fn behind_links(boundary: &Boundary) -> Vec<PathBuf> {
+    let mut links = Vec::new();
+    for root in boundary.roots() {
+        let is_link = |name: &Path| fs::readlinkat(root, name, Vec::new()).is_ok();
+        let hooks = hook_names(root).into_iter().map(|name| Path::new(".git/hooks").join(name));
+        let names = names::PROTECTED.iter().chain(&[".git/hooks", ".git/config"]).map(PathBuf::from);
+        links.extend(names.chain(hooks).filter(|name| is_link(name)).map(|name| root.path().join(name)));
+        if is_link(".git".as_ref()) {
+            links.extend([".git/hooks", ".git/config", ".git/commondir"].map(|name| root.path().join(name)));
+        }
+    }
+    links.iter().flat_map(|link| spellings(boundary, link)).collect()
+}
+
+fn hook_names(root: &Folder) -> Vec<PathBuf> {
+    let hooks = fs::openat(root, ".git/hooks", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).and_then(Dir::new);
+    let entries = hooks.into_iter().flatten().map_while(Result::ok);
+    let names = entries.map(|entry| PathBuf::from(OsStr::from_bytes(entry.file_name().to_bytes())));
+    // A call may make a `*.sample` link, and must not be able to lock other paths with it.
+    names.filter(|name| name.extension().is_none_or(|extension| extension != "sample")).collect()
+}
+
+/// Whether `dir`, a folder on the way to `place`, is a repository though it is not named `.git`.
+/// No call can make or remove its `HEAD`, so the answer cannot be changed from inside.
+pub(super) fn is_bare_repository(place: &Place, dir: &Path) -> bool {
+    let folder = place.parent.ancestors().find(|folder| folder.path() == dir);
+    let head = folder.and_then(|folder| fs::statat(folder, "HEAD", AtFlags::SYMLINK_NOFOLLOW).ok());
+    head.is_some_and(|head| !FileType::from_raw_mode(head.st_mode).is_dir())
+}

@@ -1,0 +1,207 @@
+//! Decides whether new content for one of git's own files is inert.
+
+use std::ffi::OsStr;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use bulkhead_protocol::text::{clip, quote};
+use gix_config::file::Metadata;
+
+use super::names::{self, Zone};
+use super::{Guard, Refusal, pins};
+use crate::case::Case;
+use crate::{Follow, Place};
+
+pub(super) const MAX_BYTES: u64 = 8 << 20;
+
+/// A file that may change only if its new content is inert.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Judged {
+    Config,
+    GitFile,
+    CommonDir,
+    RebaseTodo,
+    Strategy,
+}
+
+impl Judged {
+    pub const MAX_BYTES: u64 = MAX_BYTES;
+}
+
+/// Keys that name no program, and no file that git would run or include. `*` is a subsection.
+const INERT_KEYS: &str = "
+    core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.ignorecase core.symlinks
+    core.precomposeunicode core.autocrlf core.eol core.safecrlf core.quotepath core.abbrev core.compression
+    core.sparsecheckout core.sparsecheckoutcone core.untrackedcache core.commentchar core.whitespace core.longpaths
+    extensions.objectformat extensions.worktreeconfig extensions.refstorage extensions.partialclone
+    extensions.relativeworktrees index.sparse index.version init.defaultbranch
+    user.name user.email author.name author.email committer.name committer.email
+    remote.pushdefault remote.*.fetch remote.*.push remote.*.mirror remote.*.tagopt remote.*.prune
+    remote.*.promisor remote.*.partialclonefilter remote.*.followremotehead remote.*.gh-resolved
+    branch.autosetupmerge branch.autosetuprebase branch.*.merge branch.*.rebase branch.*.description
+    submodule.active submodule.*.active submodule.*.branch submodule.*.ignore
+    pull.rebase pull.ff push.default push.autosetupremote push.followtags fetch.prune fetch.prunetags
+    merge.ff merge.conflictstyle rebase.autosquash rebase.autostash rebase.updaterefs rerere.enabled rerere.autoupdate
+    diff.algorithm diff.renames diff.renamelimit status.showuntrackedfiles log.date color.ui
+    commit.gpgsign commit.verbose tag.gpgsign gc.auto gc.autodetach gc.autopacklimit gc.pruneexpire maintenance.auto
+    advice.detachedhead receive.denynonfastforwards receive.denydeletes lfs.repositoryformatversion
+    options.no-commit options.edit options.allow-empty options.allow-empty-message options.keep-redundant-commits
+    options.drop-redundant-commits options.signoff options.record-origin options.allow-ff options.mainline
+    options.strategy-option options.allow-rerere-auto options.default-msg-cleanup
+";
+/// Keys whose value is an address, or a remote's name, which may be an address too.
+const ADDRESS_KEYS: &str = "remote.*.url remote.*.pushurl submodule.*.url branch.*.remote branch.*.pushremote";
+/// For any other name git runs `git-merge-NAME`.
+const STRATEGIES: &str = "ort recursive resolve octopus ours subtree";
+const TODO_COMMANDS: &str =
+    "pick p reword r edit e squash s fixup f break b drop d label l reset t merge m update-ref u noop revert";
+
+fn lists(list: &str, word: &[u8]) -> bool {
+    list.split_whitespace().any(|listed| listed.as_bytes() == word)
+}
+
+#[derive(PartialEq)]
+pub(super) struct Setting {
+    /// In lower case, with `*` for the subsection.
+    pub key: String,
+    subsection: Option<Vec<u8>>,
+    pub value: Vec<u8>,
+}
+
+pub(super) fn settings(bytes: &[u8]) -> Option<Vec<Setting>> {
+    let file = gix_config::File::from_bytes_no_includes(bytes, Metadata::api(), Default::default()).ok()?;
+    let mut settings = Vec::new();
+    for section in file.sections() {
+        let header = section.header();
+        let subsection = header.subsection_name().map(|name| name.to_vec());
+        let middle = if subsection.is_some() { ".*." } else { "." };
+        let mut names: Vec<_> = section.value_names().map(|name| name.to_ascii_lowercase()).collect();
+        names.sort();
+        names.dedup();
+        for name in names {
+            let key = format!("{}{middle}{name}", header.name()).to_ascii_lowercase();
+            let mut values = section.values(&name);
+            // A key with no value still means "true".
+            values.resize(values.len().max(1), Default::default());
+            let setting = |value| Setting { key: key.clone(), subsection: subsection.clone(), value: Vec::from(value) };
+            settings.extend(values.into_iter().map(setting));
+        }
+    }
+    Some(settings)
+}
+
+pub(super) fn first_line(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes.split(|byte| matches!(byte, b'\n' | b'\r')).next().unwrap_or_default()))
+}
+
+impl Guard<'_> {
+    /// May the judged file at `place` go from `old` to `new`? An absent file counts as empty.
+    pub fn judge(&self, place: &Place, kind: Judged, old: &[u8], new: &[u8]) -> Result<(), Refusal> {
+        let verdict = match kind {
+            _ if new.len() as u64 > MAX_BYTES => Err("it is too large to judge".into()),
+            _ if new == old => Ok(()),
+            Judged::Config => self.config(place, old, new),
+            _ if new.is_empty() => Ok(()),
+            Judged::GitFile => match new.strip_prefix(b"gitdir: ") {
+                Some(pointer) => self.pointer(place, pointer),
+                None => Err("a .git file must be `gitdir: PATH`".into()),
+            },
+            Judged::CommonDir => self.pointer(place, new),
+            Judged::RebaseTodo => todo(new),
+            Judged::Strategy if lists(STRATEGIES, new.trim_ascii()) => Ok(()),
+            Judged::Strategy => Err("git would run a merge strategy that is not its own".into()),
+        };
+        verdict.map_err(|why: String| Refusal::of(place, why))
+    }
+
+    /// Whatever is not known to be inert must stay exactly as the user set it.
+    fn config(&self, place: &Place, old: &[u8], new: &[u8]) -> Result<(), String> {
+        // These are where two parsers of the format could disagree on what is a key.
+        let unclear = |line: &[u8]| {
+            let line = line.strip_suffix(b"\r").unwrap_or(line);
+            line.ends_with(b"\\") || line.iter().any(|byte| byte.is_ascii_control() && *byte != b'\t')
+        };
+        if new.split(|byte| *byte == b'\n').any(unclear) {
+            return Err("a git configuration with continued lines or control characters cannot be judged".into());
+        }
+        let active = |bytes| -> Result<Vec<_>, String> {
+            let all = settings(bytes).ok_or("it is not a valid git configuration")?;
+            Ok(all.into_iter().filter(|setting| !self.is_inert(place, setting)).collect())
+        };
+        let (before, after) = (active(old)?, active(new)?);
+        let same = before.iter().zip(&after).take_while(|(a, b)| a == b).count();
+        match after.get(same).or(before.get(same)) {
+            Some(changed) => {
+                Err(format!("`{}` is not among the git settings known to run nothing", quote(clip(&changed.key, 80))))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn is_inert(&self, place: &Place, Setting { key, value, .. }: &Setting) -> bool {
+        match key.as_str() {
+            // `ext::` and its kin name a program, and a leading dash would be an option of ssh.
+            _ if lists(ADDRESS_KEYS, key.as_bytes()) => {
+                let scheme = value.split(|byte| matches!(byte, b'/' | b'[')).next().unwrap_or_default();
+                !value.starts_with(b"-") && !scheme.windows(2).any(|pair| pair == b"::")
+            }
+            "submodule.*.update" => lists("checkout rebase merge none", value),
+            "options.strategy" => lists(STRATEGIES, value),
+            // Submodules need it. Elsewhere it would only aim the user's next checkout at another folder.
+            "core.worktree" => {
+                let target = beside(place, OsStr::from_bytes(value).as_ref());
+                place.path.iter().any(|name| name == "modules")
+                    && target.is_some_and(|(_, target)| self.boundary.policy().in_a_root(&target))
+            }
+            _ => lists(INERT_KEYS, key.as_bytes()),
+        }
+    }
+
+    /// A pointer must lead into a `.git` folder now, and after every change that could follow.
+    fn pointer(&self, place: &Place, content: &[u8]) -> Result<(), String> {
+        let refused = || "it must point straight into a .git folder in the roots".to_owned();
+        let written = first_line(content);
+        let (base, target) = beside(place, written).ok_or_else(refused)?;
+        let case = Case::of(place.parent.as_fd());
+        let zone = |path: &Path| names::classify(path, path, &case, |_| false).1;
+        let git_folder = target.ancestors().find(|above| zone(above) == Zone::Git(0)).ok_or_else(refused)?;
+        let whole = written.as_os_str().as_bytes() == content.trim_ascii_end() && !content.contains(&0);
+        if !whole || !matches!(zone(&target), Zone::Git(_)) {
+            return Err(refused());
+        }
+        if written.is_absolute() {
+            pins::add(self.boundary, git_folder).map_err(|error| format!("its target cannot be pinned: {error}"))?;
+        } else if !git_folder.parent().is_some_and(|top| base.starts_with(top)) {
+            // A relative pointer moves with its folder. Only `..` and `.git` can never be symlinks.
+            return Err(refused());
+        }
+        match self.boundary.walk(&target, Follow::Yes, |_| None) {
+            Ok(real) if real.path == target && self.boundary.policy().in_a_root(&target) => Ok(()),
+            _ => Err(refused()),
+        }
+    }
+}
+
+/// Where `written` leads from the folder of `place`: the folder that its leading `..` reach, and
+/// the whole path. `None` if a `..` comes later, where a symlink could bend it.
+fn beside(place: &Place, written: &Path) -> Option<(PathBuf, PathBuf)> {
+    let mut base = place.path.parent()?.to_owned();
+    let mut parts = written.components().filter(|part| *part != Component::CurDir).peekable();
+    while parts.next_if_eq(&Component::ParentDir).is_some() {
+        base.pop();
+    }
+    let rest: PathBuf = parts.map(|part| (part != Component::ParentDir).then_some(part)).collect::<Option<_>>()?;
+    let target = base.join(rest).components().collect();
+    Some((base, target))
+}
+
+fn todo(content: &[u8]) -> Result<(), String> {
+    let lines = content.split(|byte| *byte == b'\n');
+    let mut commands = lines.filter_map(|line| line.split(u8::is_ascii_whitespace).find(|word| !word.is_empty()));
+    // git's comment character can be set, but no command starts with punctuation.
+    match commands.find(|word| !word[0].is_ascii_punctuation() && !lists(TODO_COMMANDS, word)) {
+        Some(word) => Err(format!("`{}` in a rebase could run a program", clip(&quote(OsStr::from_bytes(word)), 40))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,214 @@
+//! Which paths in a root may be changed. Protected are those that make an unconfined program run
+//! code unasked. No change that the guard permits alters the class of any other path.
+
+mod anchors;
+mod globs;
+mod judge;
+mod names;
+mod pins;
+
+use std::cell::OnceCell;
+use std::os::fd::AsFd;
+use std::path::{Component, Path, PathBuf};
+
+use bulkhead_protocol::policy::Root;
+use bulkhead_protocol::{Code, Failure};
+
+use crate::case::Case;
+use crate::{Boundary, Place};
+use globs::{Globs, Progress};
+pub use judge::Judged;
+pub use names::TEMPORARY_PREFIX;
+use names::{Class, Zone};
+pub use pins::Permit;
+
+#[derive(Debug)]
+pub enum Refusal {
+    Protected {
+        path: PathBuf,
+        why: String,
+    },
+    /// The move would put what it carries under other rules. Copying, name by name, may work.
+    CrossesClass,
+}
+
+impl Refusal {
+    fn of(place: &Place, why: impl Into<String>) -> Self {
+        Refusal::Protected { path: place.path.clone(), why: why.into() }
+    }
+}
+
+pub struct Guard<'a> {
+    boundary: &'a Boundary,
+    protect: Globs,
+    unprotect: Globs,
+    /// Where the protected names at the top of each root lead, if they are symlinks.
+    linked: OnceCell<Vec<PathBuf>>,
+}
+
+/// All that the rules say of one path.
+struct Standing {
+    class: Class,
+    /// The rules for what lies below it. Two folders can trade places if these are equal.
+    below: (Zone, Vec<Progress>),
+    /// It is on the way to a protected or denied path, so it cannot be moved or be a symlink.
+    pinned: bool,
+}
+
+impl<'a> Guard<'a> {
+    pub fn new(boundary: &'a Boundary) -> Result<Self, Failure> {
+        let policy = boundary.policy();
+        let compile = |globs| Globs::new(globs).map_err(|error| Code::InvalidArguments.because(error.to_string()));
+        Ok(Guard {
+            boundary,
+            protect: compile(&policy.protect)?,
+            unprotect: compile(&policy.unprotect)?,
+            linked: OnceCell::new(),
+        })
+    }
+
+    /// The refusal as a tool reports it.
+    pub fn failure(&self, refusal: Refusal) -> Failure {
+        Code::ProtectedPath.because(match refusal {
+            Refusal::Protected { path, why } => format!(
+                "{} is protected: {why}; ask the user to make this change, or to list the path under `unprotect`",
+                self.boundary.show(&path)
+            ),
+            Refusal::CrossesClass => "the move would change which rules apply to its contents; copy it instead".into(),
+        })
+    }
+
+    /// May a file here be made, changed or removed? If it is judged, only with inert content.
+    pub fn file(&self, place: &Place) -> Result<Option<Judged>, Refusal> {
+        match self.standing(place).class {
+            Class::Ordinary => Ok(None),
+            Class::Judged(kind) => Ok(Some(kind)),
+            Class::FolderOnly(why) | Class::Protected(why) => Err(Refusal::of(place, why)),
+        }
+    }
+
+    /// As [`Guard::file`], for a caller that does not judge content.
+    pub fn ordinary(&self, place: &Place) -> Result<(), Refusal> {
+        self.file(place)?.map_or(Ok(()), |_| Err(Refusal::of(place, names::STEERS_GIT)))
+    }
+
+    /// May an empty folder be made or removed here, or a folder's attributes be changed?
+    pub fn folder(&self, place: &Place) -> Result<(), Refusal> {
+        match self.standing(place).class {
+            Class::Protected(why) => Err(Refusal::of(place, why)),
+            _ => Ok(()),
+        }
+    }
+
+    /// May the symlink or file here be removed? Removing a link could uncover what it led to.
+    pub fn unlink(&self, place: &Place) -> Result<Option<Judged>, Refusal> {
+        let judged = self.file(place)?;
+        match place.read_link() {
+            Ok(_) if judged.is_some() => Err(Refusal::of(place, names::STEERS_GIT)),
+            Ok(_) => self.movable(place).map(|_| None),
+            Err(_) => Ok(judged),
+        }
+    }
+
+    /// May a symlink to `target` be made here? Hold the permit until it is.
+    pub fn symlink(&self, place: &Place, target: &Path) -> Result<Permit, Refusal> {
+        let standing = self.movable(place)?;
+        let (zone, progress) = &standing.below;
+        if progress.iter().any(Progress::is_under_way) {
+            return Err(Refusal::of(place, "a link here could bring in a file that the user's `protect` list names"));
+        }
+        // git probes for symlink support with a link to a sibling. Any other link could lead it to
+        // a configuration that nobody judged.
+        if zone.is_git() {
+            let sibling = match target.components().collect::<Vec<_>>()[..] {
+                [Component::Normal(name)] => place.parent.child(name),
+                _ => None,
+            };
+            let alike = |sibling| self.movable(&sibling).is_ok_and(|other| other.below == standing.below);
+            if !sibling.is_some_and(alike) {
+                return Err(Refusal::of(place, "a symlink in a .git folder can redirect git"));
+            }
+        }
+        pins::permit(self.boundary, place)?.ok_or_else(|| Refusal::of(place, "a linked worktree's repository was here"))
+    }
+
+    /// May what is at `from` be renamed or linked to `to`? This is decided by the names alone, so
+    /// it holds whatever is there by then. Hold the permit until it is done.
+    pub fn rename(&self, from: &Place, to: &Place) -> Result<Permit, Refusal> {
+        if self.movable(from)?.below != self.movable(to)?.below {
+            return Err(Refusal::CrossesClass);
+        }
+        pins::permit(self.boundary, to)?.ok_or(Refusal::CrossesClass)
+    }
+
+    fn movable(&self, place: &Place) -> Result<Standing, Refusal> {
+        let standing = self.standing(place);
+        match standing.class {
+            Class::Ordinary if standing.pinned => Err(Refusal::of(place, "it leads to a protected or denied path")),
+            Class::Ordinary => Ok(standing),
+            Class::Judged(_) => Err(Refusal::of(place, names::STEERS_GIT)),
+            Class::FolderOnly(why) | Class::Protected(why) => Err(Refusal::of(place, why)),
+        }
+    }
+
+    /// The strictest standing among the real path and each way in which it was spelled.
+    fn standing(&self, place: &Place) -> Standing {
+        let case = Case::of(place.parent.as_fd());
+        let anchors = anchors::of_repositories(self.boundary, place);
+        let linked = self.linked.get_or_init(|| anchors::behind_links(self.boundary));
+        let anchors: Vec<&Path> =
+            anchors.iter().chain(linked).chain(&self.boundary.policy().anchored).map(PathBuf::as_path).collect();
+        let mut standing = self.standing_of(&place.path, place, &anchors, &case);
+        for alias in place.aliases.iter().filter(|alias| self.boundary.policy().in_a_root(alias)) {
+            let spelled = self.standing_of(alias, place, &anchors, &case);
+            standing.class = standing.class.stricter(spelled.class);
+            standing.pinned |= spelled.pinned;
+        }
+        standing
+    }
+
+    fn standing_of(&self, path: &Path, place: &Place, anchors: &[&Path], case: &Case) -> Standing {
+        let holding: Vec<_> =
+            self.boundary.roots().map(|root| root.path()).filter(|root| path.starts_with(root)).collect();
+        let Some(innermost) = holding.iter().max_by_key(|root| root.as_os_str().len()) else {
+            return Standing {
+                class: Class::Protected("it is in no root"),
+                below: (Zone::Sealed(""), vec![]),
+                pinned: true,
+            };
+        };
+        let is_repository = |dir: &Path| anchors::is_bare_repository(place, dir);
+        let (mut class, mut zone) = names::classify(path, innermost, case, is_repository);
+
+        let leads_to = |other: &Path| case.within(other, path);
+        let is_root = |root: &Root| leads_to(&root.path) || leads_to(&root.spelled);
+        let mut pinned = self.boundary.policy().roots.iter().any(is_root)
+            || place.parent.denied().iter().any(|denied| leads_to(denied));
+        for anchor in anchors {
+            pinned |= leads_to(anchor);
+            if case.within(path, anchor) {
+                class = Class::Protected(anchors::WHY);
+            }
+        }
+
+        let mut progress = Vec::new();
+        let inside = || holding.iter().filter_map(|root| path.strip_prefix(root).ok());
+        for protect in inside().map(|inside| self.protect.run(inside, case)) {
+            if protect.matched {
+                class = Class::Protected("the user's `protect` list names it");
+            }
+            pinned |= protect.advanced;
+            progress.push(protect.progress);
+        }
+        for lift in inside().map(|inside| self.unprotect.run(inside, case)) {
+            if lift.matched {
+                (class, zone, pinned) = (Class::Ordinary, Zone::Lifted, false);
+            } else if let (Class::Protected(why), true) = (class, lift.advanced) {
+                class = Class::FolderOnly(why);
+            }
+            // What is moved out of a lifted path must meet the rules again.
+            pinned |= lift.advanced && !lift.matched && !matches!(zone, Zone::Plain);
+        }
+        Standing { class, below: (zone, progress), pinned }
+    }
+}

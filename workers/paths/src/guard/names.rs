@@ -1,0 +1,147 @@
+//! The built-in rules, which need nothing but the names in a path.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use super::Judged;
+use crate::case::Case;
+
+/// Bulkhead's own files on their way into place. No call can name one.
+pub const TEMPORARY_PREFIX: &str = ".bulkhead-tmp-";
+
+pub(super) const STEERS_GIT: &str = "it can make git run a program";
+const HOOK: &str = "git runs its hooks unasked";
+const HEAD: &str = "a file named HEAD makes git take its folder for a repository";
+const RUNS_CODE: &str = "an editor, agent or shell runs what it says unasked";
+
+/// Protected at any depth, with all that lies below them.
+pub(super) const PROTECTED: &[&str] = &[
+    ".husky",
+    ".mcp.json",
+    ".claude",
+    ".codex",
+    ".cursor",
+    ".vscode",
+    ".idea",
+    ".envrc",
+    ".gitconfig",
+    ".profile",
+    ".bashrc",
+    ".bash_profile",
+    ".bash_login",
+    ".bash_logout",
+    ".bash_aliases",
+    ".zshenv",
+    ".zprofile",
+    ".zshrc",
+    ".zlogin",
+    ".zlogout",
+    ".kshrc",
+    ".cshrc",
+    ".tcshrc",
+    ".login",
+    ".xprofile",
+    ".xinitrc",
+    ".xsessionrc",
+    ".pam_environment",
+];
+
+const JUDGED: &[(&str, Judged)] = &[
+    ("config", Judged::Config),
+    ("config.worktree", Judged::Config),
+    ("opts", Judged::Config),
+    ("commondir", Judged::CommonDir),
+    ("git-rebase-todo", Judged::RebaseTodo),
+    ("strategy", Judged::Strategy),
+];
+
+#[derive(Clone, Copy)]
+pub(super) enum Class {
+    Ordinary,
+    Judged(Judged),
+    /// An empty folder may come and go here, and nothing else.
+    FolderOnly(&'static str),
+    Protected(&'static str),
+}
+
+impl Class {
+    pub fn stricter(self, other: Class) -> Class {
+        let rank = |class| match class {
+            Class::Ordinary => 0,
+            Class::Judged(_) => 1,
+            Class::FolderOnly(_) => 2,
+            Class::Protected(_) => 3,
+        };
+        if rank(other) > rank(self) { other } else { self }
+    }
+}
+
+/// Which rules apply to the entries of a folder.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Zone {
+    Plain,
+    /// Below `node_modules` or `site-packages`: only git's rules.
+    Package,
+    /// So many levels below a `.git` folder. The depth decides where a relative `commondir` leads.
+    Git(usize),
+    /// References and objects. Their names are the user's, so a branch may be called `config`.
+    GitStore,
+    Hooks,
+    Sealed(&'static str),
+    /// Below a path that `unprotect` names.
+    Lifted,
+}
+
+impl Zone {
+    pub fn is_git(self) -> bool {
+        matches!(self, Zone::Git(_) | Zone::GitStore)
+    }
+}
+
+/// The class of `path`, and the zone below it. Of the names that lead to `root` only git's count:
+/// the operator chose that folder, but may have chosen a `.git` folder.
+pub(super) fn classify(path: &Path, root: &Path, case: &Case, is_repository: impl Fn(&Path) -> bool) -> (Class, Zone) {
+    let (mut class, mut zone) = (Class::Ordinary, Zone::Plain);
+    let mut at = PathBuf::new();
+    let to_root = root.iter().count();
+    for (index, name) in path.iter().enumerate() {
+        let steers_git = || case.same(name, "hooks") || JUDGED.iter().any(|(judged, _)| case.same(name, judged));
+        if matches!(zone, Zone::Plain | Zone::Package) && steers_git() && is_repository(&at) {
+            zone = Zone::Git(0);
+        }
+        (class, zone) = step(zone, at.file_name().unwrap_or_default(), name, case);
+        if index < to_root && !zone.is_git() && zone != Zone::Hooks {
+            (class, zone) = (Class::Ordinary, Zone::Plain);
+        }
+        at.push(name);
+    }
+    (class, zone)
+}
+
+fn step(zone: Zone, parent: &OsStr, name: &OsStr, case: &Case) -> (Class, Zone) {
+    let is = |wanted: &&str| case.same(name, wanted);
+    let sealed = |why| (Class::Protected(why), Zone::Sealed(why));
+    let bytes = name.as_encoded_bytes();
+    match zone {
+        Zone::Sealed(why) => sealed(why),
+        _ if bytes.to_ascii_lowercase().starts_with(TEMPORARY_PREFIX.as_bytes()) => {
+            sealed("Bulkhead writes through it")
+        }
+        Zone::Hooks if bytes.ends_with(b".sample") => (Class::Ordinary, Zone::Sealed(HOOK)),
+        Zone::Hooks => sealed(HOOK),
+        _ if is(&".git") => (Class::Judged(Judged::GitFile), Zone::Git(0)),
+        Zone::GitStore | Zone::Lifted => (Class::Ordinary, zone),
+        Zone::Git(_) if is(&"hooks") => (Class::FolderOnly(HOOK), Zone::Hooks),
+        Zone::Git(_) if ["refs", "objects", "lfs"].iter().any(is) && !case.same(parent, "modules") => {
+            (Class::FolderOnly(STEERS_GIT), Zone::GitStore)
+        }
+        Zone::Git(depth) => {
+            let judged = JUDGED.iter().find(|(judged, _)| is(judged));
+            (judged.map_or(Class::Ordinary, |(_, kind)| Class::Judged(*kind)), Zone::Git(depth + 1))
+        }
+        Zone::Plain | Zone::Package if is(&"HEAD") => (Class::FolderOnly(HEAD), zone),
+        Zone::Plain if PROTECTED.iter().any(is) => sealed(RUNS_CODE),
+        Zone::Plain if ["node_modules", "site-packages"].iter().any(is) => (Class::Ordinary, Zone::Package),
+        Zone::Plain | Zone::Package => (Class::Ordinary, zone),
+    }
+}
