@@ -1,0 +1,80 @@
+//! The built-in lists of denied and of protected places, and which roots they rule out.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use bulkhead_protocol::policy::{Root, expand_home};
+
+use super::roots::{real, spellings};
+use crate::Dirs;
+
+/// No root may lie inside these.
+const KERNEL: &str = "/proc /sys /dev";
+/// A root may lie strictly inside these, if the operator names it or it is below the home folder.
+const SYSTEM: &str = "/boot /etc /var/lib /var/log /run /usr/sbin /sbin /root";
+
+/// Under the home folder.
+const CREDENTIALS: &str = "
+    .ssh .gnupg .password-store .netrc .authinfo .pgpass .my.cnf .Xauthority .pki
+    .local/share/keyrings .local/share/kwalletd .config/op .config/sops .config/rclone
+    .aws .azure .kube .oci .docker .config/gcloud .config/containers/auth.json .vault-token .terraform.d/credentials.tfrc.json
+    .git-credentials .config/git/credentials .config/gh .config/glab-cli .config/hub
+    .npmrc .yarnrc.yml .pypirc .cargo/credentials .cargo/credentials.toml .gem/credentials
+    .m2/settings.xml .m2/settings-security.xml .gradle/gradle.properties .cache/huggingface/token
+    .config/pip .pip .config/uv .local/share/uv/credentials .config/go/env
+    .claude.json .claude/.credentials.json .codex/auth.json
+    .mozilla .thunderbird .config/google-chrome .config/chromium .config/BraveSoftware .config/microsoft-edge
+    .config/vivaldi .config/mozilla snap/firefox snap/chromium .var/app
+    .bash_history .zsh_history .histfile .local/share/fish/fish_history .python_history .psql_history .mysql_history
+    .node_repl_history
+";
+
+/// Under the home folder, what the desktop or a shell runs unasked and that has no telling name.
+const STARTED_UNASKED: &str = "
+    .config/autostart .config/systemd .config/environment.d .config/fish .config/git .local/bin
+    .local/share/applications .local/share/systemd .local/share/dbus-1
+";
+
+fn own_folders(dirs: &Dirs) -> [&Path; 4] {
+    [&dirs.config, &dirs.state, &dirs.runtime, &dirs.cache]
+}
+
+/// Whether `folder` can be a root only if the operator names it, or not at all.
+pub fn needs_naming(folder: &Path, dirs: &Dirs) -> bool {
+    let inside = |list: &str| list.split_whitespace().any(|denied| folder.starts_with(denied));
+    inside(KERNEL) || (inside(SYSTEM) && !folder.starts_with(real(&dirs.home)))
+}
+
+/// Every denied path in all its spellings. Fails if one of them rules out a root.
+pub fn list(deny: &[PathBuf], roots: &[Root], config_file: &Path, dirs: &Dirs) -> Result<Vec<PathBuf>> {
+    let mut firm: Vec<PathBuf> = KERNEL.split_whitespace().map(PathBuf::from).collect();
+    firm.extend(CREDENTIALS.split_whitespace().map(|store| dirs.home.join(store)));
+    firm.extend(own_folders(dirs).map(Path::to_owned));
+    firm.push(config_file.into());
+    for path in deny.iter().map(|path| expand_home(path, &dirs.home)) {
+        match path.is_absolute() {
+            true => firm.push(path),
+            false => firm.extend(roots.iter().map(|root| root.path.join(&path).components().collect())),
+        }
+    }
+    let firm: Vec<_> = firm.iter().flat_map(|path| spellings(path)).collect();
+    let system: Vec<_> = SYSTEM.split_whitespace().flat_map(|path| spellings(path.as_ref())).collect();
+    for Root { path, .. } in roots {
+        if let Some(denied) =
+            firm.iter().find(|denied| path.starts_with(denied)).or(system.iter().find(|denied| *denied == path))
+        {
+            bail!("cannot use {path:?} as a root: {denied:?} is denied");
+        }
+    }
+    Ok([firm, system].concat())
+}
+
+/// The single paths to protect, of those that lie in a root.
+pub fn anchored(git_files: Vec<PathBuf>, roots: &[Root], home: &Path) -> Vec<PathBuf> {
+    let started = STARTED_UNASKED.split_whitespace().map(|path| home.join(path));
+    let paths = git_files.into_iter().chain(started).chain(std::env::current_exe());
+    paths
+        .flat_map(|path| spellings(&path))
+        .filter(|path| roots.iter().any(|root| path.starts_with(&root.path)))
+        .collect()
+}

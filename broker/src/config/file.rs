@@ -1,0 +1,153 @@
+//! The configuration file's format. Each value is checked as it is parsed, so that an error names
+//! its line.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, Result, bail, ensure};
+use bulkhead_protocol::Capability;
+use bulkhead_protocol::policy::expand_home;
+use serde::Deserialize;
+
+use super::roots::real;
+
+/// The whole file, or one `[workspace."PATH"]` table of it.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Layer {
+    pub enable: Option<Vec<Capability>>,
+    pub disable: Vec<Capability>,
+    pub deny: Vec<PlainPath>,
+    pub protect: Vec<Glob>,
+    pub unprotect: Option<Vec<Glob>>,
+    pub exec: ExecTable,
+    pub audit: AuditTable,
+    pub roots: Vec<FullPath>,
+    pub workspace: BTreeMap<FullPath, Layer>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ExecTable {
+    pub allow: Option<Vec<String>>,
+    pub read: Option<Vec<FullPath>>,
+    pub env: Option<Vec<String>>,
+    pub kill_any: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AuditTable {
+    pub arguments: Option<bool>,
+    pub keep_days: Option<u64>,
+    pub keep_mb: Option<u64>,
+}
+
+/// `None` if there is no such file.
+pub fn read(path: &Path) -> Result<Option<Layer>> {
+    let parse = || {
+        let bytes = match fs::read(path) {
+            // A dangling symlink is a configuration that went missing, not the lack of one.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => return Ok(None),
+            bytes => bytes?,
+        };
+        let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
+        ensure!(!damaged, "it is not valid UTF-8; save it in that encoding");
+        let layer: Layer = toml::from_str(&text)?;
+        ensure!(layer.roots.is_empty(), "`roots` belongs in a [workspace.\"PATH\"] table");
+        ensure!(layer.workspace.values().all(|table| table.workspace.is_empty()), "workspace tables do not nest");
+        Ok(Some(layer))
+    };
+    parse().with_context(|| format!("in the configuration file {path:?}"))
+}
+
+impl Layer {
+    /// Applies each workspace table whose folder holds `root`, the outermost first.
+    pub fn for_workspace(mut self, root: Option<&Path>, home: &Path) -> Layer {
+        let tables = std::mem::take(&mut self.workspace).into_iter();
+        let mut tables: Vec<_> = tables.map(|(folder, table)| (real(&expand_home(&folder.0, home)), table)).collect();
+        tables.retain(|(folder, _)| root.is_some_and(|root| root.starts_with(folder)));
+        tables.sort_by(|a, b| a.0.cmp(&b.0));
+        tables.into_iter().for_each(|(_, table)| self.cover_with(table));
+        self
+    }
+
+    /// What `upper` sets replaces what was set, except that restrictions and roots add up.
+    pub fn cover_with(&mut self, upper: Layer) {
+        self.disable.retain(|capability| !upper.enable.iter().flatten().any(|enabled| enabled == capability));
+        self.disable.extend(upper.disable);
+        self.deny.extend(upper.deny);
+        self.protect.extend(upper.protect);
+        self.roots.extend(upper.roots);
+        cover(&mut self.enable, upper.enable);
+        cover(&mut self.unprotect, upper.unprotect);
+        cover(&mut self.exec.allow, upper.exec.allow);
+        cover(&mut self.exec.read, upper.exec.read);
+        cover(&mut self.exec.env, upper.exec.env);
+        cover(&mut self.exec.kill_any, upper.exec.kill_any);
+        cover(&mut self.audit.arguments, upper.audit.arguments);
+        cover(&mut self.audit.keep_days, upper.audit.keep_days);
+        cover(&mut self.audit.keep_mb, upper.audit.keep_mb);
+    }
+}
+
+pub fn cover<T>(lower: &mut Option<T>, upper: Option<T>) {
+    *lower = upper.or(lower.take());
+}
+
+/// A path in which nothing is expanded but `~/`. A rule that silently matched nothing would be a leak.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct PlainPath(pub PathBuf);
+
+impl TryFrom<String> for PlainPath {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        ensure!(
+            !text.is_empty() && text.trim() == text && !text.contains('\0'),
+            "a path cannot be empty, or start or end with a space"
+        );
+        ensure!(!text.contains(['*', '?']), "this takes a path, not a glob; name the file or its folder");
+        let names_a_user = text.starts_with('~') && !Path::new(&text).starts_with("~");
+        ensure!(
+            !text.starts_with('$') && !names_a_user,
+            "only `~/` is expanded; write the path out, or start it with `./`"
+        );
+        Ok(PlainPath(Path::new(&text).components().collect()))
+    }
+}
+
+/// Absolute, or from `~`.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "PlainPath")]
+pub struct FullPath(pub PathBuf);
+
+impl TryFrom<PlainPath> for FullPath {
+    type Error = anyhow::Error;
+
+    fn try_from(PlainPath(path): PlainPath) -> Result<Self> {
+        ensure!(path.is_absolute() || path.starts_with("~"), "this path must start with `/` or `~/`");
+        Ok(FullPath(path))
+    }
+}
+
+/// A glob from each root.
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Glob(pub String);
+
+impl TryFrom<String> for Glob {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        let names: Vec<_> = text.split('/').collect();
+        if matches!(names[0], "" | "~") || text.starts_with('!') || names.contains(&"..") || text.trim() != text {
+            bail!("a glob starts at each root, as in \"deploy/**\" or \"./Makefile\", and holds no `..`");
+        }
+        // They are matched name by name, so a `{a/b,c}` must fail here.
+        names.into_iter().try_for_each(|name| globset::Glob::new(name).map(drop))?;
+        Ok(Glob(text))
+    }
+}

@@ -1,0 +1,131 @@
+//! Makes the effective policy from the file, the command line and the system's ceiling.
+//! Nothing in a workspace is ever read as configuration.
+
+mod ceiling;
+mod denied;
+mod file;
+mod git;
+mod roots;
+
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use bulkhead_protocol::Capability;
+use bulkhead_protocol::limits::MESSAGE_BYTES;
+use bulkhead_protocol::policy::{Exec, Places, Policy, expand_home};
+use bulkhead_protocol::wire;
+
+use crate::dirs::{Dirs, make_private, workspace_key};
+pub use crate::pool::open_roots;
+pub use ceiling::CEILING;
+use file::{ExecTable, Layer};
+use roots::real;
+
+/// What the flags and the `BULKHEAD_*` variables say.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub roots: Vec<PathBuf>,
+    pub enable: Option<Vec<Capability>>,
+    pub allow_exec: Option<Vec<String>>,
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct AuditSettings {
+    /// Log whole command lines instead of their digests.
+    pub arguments: bool,
+    pub keep_days: u64,
+    pub keep_mb: u64,
+}
+
+impl Default for AuditSettings {
+    fn default() -> Self {
+        AuditSettings { arguments: false, keep_days: 90, keep_mb: 1024 }
+    }
+}
+
+pub struct Config {
+    pub policy: Policy,
+    pub audit: AuditSettings,
+}
+
+/// It only reads. `server` names the scratch folder.
+pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
+    let path = options.config.as_ref().map_or_else(|| Ok(dirs.config_file()), std::path::absolute)?;
+    let stored = file::read(&path)?;
+    ensure!(stored.is_some() || options.config.is_none(), "the configuration file {path:?} does not exist");
+    let is_stored = stored.is_some();
+
+    let mut roots = roots::first(&options.roots, dirs)?;
+    let mut layer = stored.unwrap_or_default().for_workspace(roots.first().map(|root| root.path.as_path()), &dirs.home);
+    let exec = ExecTable { allow: options.allow_exec.clone(), ..Default::default() };
+    layer.cover_with(Layer { enable: options.enable.clone(), exec, ..Default::default() });
+    roots::add(&mut roots, layer.roots.iter().map(|root| expand_home(&root.0, &dirs.home)))?;
+    let ceiling = ceiling::read()?;
+    if let Some(ceiling) = &ceiling {
+        ceiling::lower(&mut layer, ceiling, &dirs.home);
+    }
+
+    let deny: Vec<_> = layer.deny.into_iter().map(|path| path.0).collect();
+    let denied = denied::list(&deny, &roots, &path, dirs)?;
+    let (git, git_files) = git::read(&dirs.home);
+    let private = real(&dirs.cache);
+    let workspace = roots.first().map_or(Path::new(""), |root| &root.path);
+    let globs = |globs: Vec<file::Glob>| globs.into_iter().map(|glob| glob.0).collect();
+    let mut capabilities = [&[Capability::Read][..], &layer.enable.unwrap_or_default()].concat();
+    capabilities.retain(|capability| !layer.disable.contains(capability));
+    capabilities.sort();
+    capabilities.dedup();
+    let policy = Policy {
+        capabilities,
+        deny,
+        denied,
+        anchored: denied::anchored(git_files, &roots, &dirs.home),
+        protect: globs(layer.protect),
+        unprotect: globs(layer.unprotect.unwrap_or_default()),
+        exec: Exec {
+            allow: layer.exec.allow.unwrap_or_default(),
+            read: layer.exec.read.iter().flatten().map(|path| real(&expand_home(&path.0, &dirs.home))).collect(),
+            env: layer.exec.env.unwrap_or_default(),
+            kill_any: layer.exec.kill_any.unwrap_or(false),
+        },
+        git,
+        places: Places {
+            home: dirs.home.clone(),
+            trash: real(&dirs.trash),
+            git_pins: dirs.state.join("git-pins"),
+            scratch: private.join("tmp").join(server),
+            private_home: private.join("home").join(workspace_key(workspace)),
+        },
+        roots,
+    };
+    let in_a_root = roots::spellings(&path).iter().any(|path| policy.in_a_root(path));
+    ensure!(
+        !(is_stored && in_a_root),
+        "the configuration file {path:?} is inside a root, where an agent could change it; keep it elsewhere"
+    );
+    let size = wire::encoded_len(&policy).context("a root or a configured path is not valid UTF-8")?;
+    ensure!(size < MESSAGE_BYTES * 3 / 4, "the policy is too large; shorten `deny` or `protect`");
+    let defaults = AuditSettings::default();
+    let audit = AuditSettings {
+        arguments: layer.audit.arguments.unwrap_or(defaults.arguments),
+        keep_days: layer.audit.keep_days.unwrap_or(defaults.keep_days),
+        keep_mb: layer.audit.keep_mb.unwrap_or(defaults.keep_mb),
+    };
+    Ok(Config { policy, audit })
+}
+
+/// Makes the files of Bulkhead's own that workers are granted.
+pub fn make_places(dirs: &Dirs, policy: &Policy) -> Result<()> {
+    make_private(&dirs.state)?;
+    let pins = &policy.places.git_pins;
+    OpenOptions::new()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(pins)
+        .with_context(|| format!("cannot open {pins:?}"))?;
+    Ok(())
+}

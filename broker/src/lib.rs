@@ -1,0 +1,20 @@
+//! The broker alone decides: configuration, lease, limits and audit. It trusts the operator and
+//! the kernel, and neither the front nor any worker. It never opens a path that a call names, and
+//! never sees file contents.
+
+pub mod always;
+pub mod audit;
+mod calls;
+mod children;
+pub mod config;
+pub mod control;
+mod dirs;
+mod front;
+mod gate;
+mod lease;
+mod pool;
+mod record;
+mod server;
+
+pub use dirs::Dirs;
+pub use server::{Mode, Server};

@@ -1,0 +1,145 @@
+//! The templates, one for each profile in use, and the confined spares that wait for a call.
+
+use std::collections::{HashMap, VecDeque};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use bulkhead_protocol::Tool;
+use bulkhead_protocol::messages::{Assignment, Briefing, Order, Setup, WorkerId};
+use bulkhead_protocol::policy::Policy;
+use bulkhead_protocol::wire::Link;
+use bulkhead_sandbox::Profile;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{self, Mode, OFlags};
+use rustix::process::Pid;
+
+use crate::children::Children;
+use crate::gate::Admitted;
+
+/// It ends by itself once the pool and its last worker have let go of it.
+struct Template {
+    pid: Pid,
+    link: Link,
+}
+
+/// Dropping it ends the process.
+pub struct Worker {
+    id: WorkerId,
+    pub link: Link,
+    template: Rc<Template>,
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let _ = self.template.link.send(&Order { end: Some(self.id), start: None }, &[]);
+    }
+}
+
+struct Line {
+    template: Rc<Template>,
+    /// Each with the front's end of its content stream.
+    spares: VecDeque<(Worker, OwnedFd)>,
+    wanted: usize,
+    hash: String,
+}
+
+pub struct Pool {
+    pub policy: Policy,
+    /// Opened once, so that a later change of the paths changes nothing.
+    roots: Vec<OwnedFd>,
+    lines: HashMap<&'static str, Line>,
+    /// The templates of privileged profiles, old ones that still serve a call included.
+    privileged: Vec<Pid>,
+    last_worker: WorkerId,
+    keeps_spares: bool,
+}
+
+impl Pool {
+    pub fn new(policy: Policy, keeps_spares: bool) -> Result<Pool> {
+        let roots = open_roots(&policy)?;
+        Ok(Pool { policy, roots, lines: HashMap::new(), privileged: Vec::new(), last_worker: 0, keeps_spares })
+    }
+
+    /// Ends every spare. Calls that are running keep their workers.
+    pub fn change_policy(&mut self, policy: Policy) -> Result<()> {
+        (self.roots, self.policy) = (open_roots(&policy)?, policy);
+        self.lines.clear();
+        Ok(())
+    }
+
+    /// Starts the tool's template if there is none, and returns its profile's hash.
+    pub fn prepare(&mut self, tool: &Tool, children: &mut Children) -> Result<String> {
+        if let Some(line) = self.lines.get(tool.profile) {
+            return Ok(line.hash.clone());
+        }
+        let (pid, link) = children.start(&["__template", tool.profile]).context("cannot start a template")?;
+        self.privileged.extend(tool.needs_unlock().then_some(pid));
+        let profile = Profile::load(tool.profile)?;
+        let roots: Vec<_> = self.roots.iter().filter(|_| profile.names_roots()).map(AsFd::as_fd).collect();
+        link.send(&Setup { profile: profile.name.clone(), policy: self.policy.clone() }, &roots)?;
+        let (wanted, hash) = (if self.keeps_spares { profile.spares } else { 0 }, profile.hash(&self.policy)?);
+        let template = Rc::new(Template { pid, link });
+        self.lines.insert(tool.profile, Line { template, spares: VecDeque::new(), wanted, hash: hash.clone() });
+        Ok(hash)
+    }
+
+    /// Gives the call to a worker. Returns it, and the stream that the front is to have.
+    pub fn assign(&mut self, call: Admitted, briefing: Briefing, fds: &[BorrowedFd]) -> io::Result<(Worker, OwnedFd)> {
+        let line = self.lines.get_mut(call.tool().profile).ok_or(io::ErrorKind::NotFound)?;
+        let (worker, stream) = match std::iter::from_fn(|| line.spares.pop_front()).find(|(spare, _)| is_waiting(spare))
+        {
+            Some(spare) => spare,
+            None => order(&line.template, &mut self.last_worker)?,
+        };
+        // If it has died, the reason is on its link, where the caller looks next.
+        let _ = worker.link.try_send(&Assignment { call: call.into_call(), briefing }, fds);
+        Ok((worker, stream))
+    }
+
+    /// Orders the spares that are missing. Forking competes with a call for the cores, so this
+    /// is done when one has ended and not when one begins.
+    pub fn refill(&mut self) {
+        for line in self.lines.values_mut() {
+            while line.spares.len() < line.wanted
+                && let Ok(spare) = order(&line.template, &mut self.last_worker)
+            {
+                line.spares.push_back(spare);
+            }
+        }
+    }
+
+    pub fn template_ended(&mut self, pid: Pid) {
+        self.lines.retain(|_, line| line.template.pid != pid);
+        self.privileged.retain(|template| *template != pid);
+    }
+
+    /// Returns once no privileged process is left.
+    pub fn end_privileged(&mut self, children: &mut Children) {
+        let templates = std::mem::take(&mut self.privileged);
+        children.end(|pid| templates.contains(&pid));
+        self.lines.retain(|_, line| !templates.contains(&line.template.pid));
+    }
+}
+
+/// A spare has nothing to say, so anything on its link means that it is dead.
+fn is_waiting(spare: &Worker) -> bool {
+    poll(&mut [PollFd::new(&spare.link, PollFlags::IN)], Some(&Timespec::default())) == Ok(0)
+}
+
+/// The worker can be sent its call at once: it reads the link when it is confined.
+fn order(template: &Rc<Template>, last: &mut WorkerId) -> io::Result<(Worker, OwnedFd)> {
+    let ((link, workers_link), (stream, workers_stream)) = (Link::pair()?, UnixStream::pair()?);
+    stream.set_nonblocking(true)?;
+    *last += 1;
+    template.link.send(&Order { end: None, start: Some(*last) }, &[workers_link.as_fd(), workers_stream.as_fd()])?;
+    Ok((Worker { id: *last, link, template: template.clone() }, stream.into()))
+}
+
+pub fn open_roots(policy: &Policy) -> Result<Vec<OwnedFd>> {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let open = |path| fs::open(path, flags, Mode::empty()).with_context(|| format!("cannot open the root {path:?}"));
+    policy.roots.iter().map(|root| open(&root.path)).collect()
+}

@@ -1,0 +1,126 @@
+//! The front's side of a call: the arguments go to the broker, the content to the worker that the
+//! broker chose, and the reply comes back from that worker.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bulkhead_protocol::limits::{KB, MESSAGE_BYTES, REPLY_BYTES};
+use bulkhead_protocol::messages::{CallId, Notice, Request};
+use bulkhead_protocol::wire::{self, FRAME_HEADER, Link};
+use bulkhead_protocol::{Call, Capability, Code, Failure, Reply};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, Interest};
+use tokio::net::UnixStream;
+use tokio::sync::{oneshot, watch};
+
+use crate::output::Output;
+use crate::stream::Stream;
+
+pub struct Broker {
+    link: Stream<Link>,
+    /// Held while a call is sent, so that ids arrive in order.
+    last_id: tokio::sync::Mutex<CallId>,
+    waiting: Mutex<HashMap<CallId, Waiting>>,
+    pub enabled: watch::Sender<Vec<Capability>>,
+    output: Output,
+}
+
+struct Waiting {
+    started: Option<oneshot::Sender<OwnedFd>>,
+    ended: oneshot::Sender<Option<Failure>>,
+}
+
+impl Broker {
+    pub fn new(link: Stream<Link>, enabled: Vec<Capability>, output: Output) -> Arc<Broker> {
+        let enabled = watch::Sender::new(enabled);
+        Arc::new(Broker { link, last_id: Default::default(), waiting: Default::default(), enabled, output })
+    }
+
+    /// Routes the broker's notices, until it is gone.
+    pub async fn listen(&self) {
+        while let Ok((notice, mut fds)) = self.link.when(Interest::READABLE, Link::try_recv::<Notice>).await {
+            match notice {
+                Notice::Hello(enabled) | Notice::Enabled(enabled) => drop(self.enabled.send_replace(enabled)),
+                Notice::Started(id) => {
+                    let started = self.waiting().get_mut(&id).and_then(|call| call.started.take());
+                    started.zip(fds.pop()).map(|(started, stream)| started.send(stream));
+                }
+                Notice::Ended(id, failure) => drop(self.waiting().remove(&id).map(|call| call.ended.send(failure))),
+            }
+        }
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, HashMap<CallId, Waiting>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn send(&self, request: &Request) {
+        // If the broker is gone, `listen` ends the front.
+        let _ = self.link.when(Interest::WRITABLE, |link| link.try_send(request, &[])).await;
+    }
+
+    /// Has a call that never came about written to the audit log.
+    pub async fn rejected(&self, tool: &str, code: Code) {
+        self.send(&Request::Rejected { tool: bulkhead_protocol::text::clip(tool, 100), code }).await
+    }
+
+    /// Makes the call. If `cancelled` resolves first, its worker is ended.
+    pub async fn call(&self, mut call: Call, cancelled: impl Future<Output = ()>) -> Result<Reply, Failure> {
+        let tool = call.tool();
+        // The id and the request's own tag take the rest.
+        if !wire::encoded_len(&call).is_ok_and(|len| len <= MESSAGE_BYTES - KB) {
+            self.rejected(tool.name, Code::TooLarge).await;
+            let limit = MESSAGE_BYTES / KB - 1;
+            return Err(
+                Code::TooLarge.because(format!("arguments other than content are limited to {limit} KB; send less"))
+            );
+        }
+        let contents =
+            call.arguments_mut().contents().into_iter().map(|content| std::mem::take(&mut content.0)).collect();
+        let ((started, stream), (ended, end)) = (oneshot::channel(), oneshot::channel());
+        let id = {
+            let mut id = self.last_id.lock().await;
+            *id += 1;
+            self.waiting().insert(*id, Waiting { started: Some(started), ended });
+            self.send(&Request::Call(*id, call)).await;
+            *id
+        };
+        let outcome = async {
+            let reply = async { self.exchange(stream.await.ok()?, contents).await.ok() };
+            match reply.await {
+                // A read need not wait for its audit line. A change does, so that its caller finds
+                // the log and the lease up to date.
+                Some(reply) if !tool.needs_unlock() => reply,
+                reply => match end.await {
+                    Ok(Some(failure)) => Err(failure),
+                    _ => reply.unwrap_or_else(|| Err(Code::IoError.because("the worker gave no reply; try again"))),
+                },
+            }
+        };
+        tokio::select! {
+            result = outcome => result,
+            () = cancelled => {
+                self.send(&Request::Cancel(id)).await;
+                Err(Code::IoError.because("the call was cancelled"))
+            }
+        }
+    }
+
+    /// Fails as soon as the worker is gone.
+    async fn exchange(&self, stream: OwnedFd, contents: Vec<String>) -> io::Result<Result<Reply, Failure>> {
+        let mut stream = BufReader::new(UnixStream::from_std(stream.into())?);
+        if !contents.is_empty() {
+            let mut frame = Vec::new();
+            wire::write_frame(&mut frame, &contents)?;
+            drop(contents);
+            stream.write_all(&frame).await?;
+        }
+        let mut header = [0; FRAME_HEADER];
+        stream.read_exact(&mut header).await?;
+        self.output.has_room().await;
+        let mut body = vec![0; wire::frame_len(header, REPLY_BYTES)?];
+        stream.read_exact(&mut body).await?;
+        wire::decode_frame(&body)
+    }
+}

@@ -1,0 +1,75 @@
+//! The command line: which commands there are, and the flags that several share.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use bulkhead_broker::config::Options;
+use bulkhead_protocol::Capability;
+use clap::{Args, Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+
+use crate::commands::{call, lock, reload, serve, status, stop, unlock};
+
+/// An MCP server that lets an agent work on this machine while the kernel keeps it in the workspace.
+#[derive(Parser)]
+#[command(name = "bulkhead", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// How much to say on standard error: off, error, warn, info, debug or trace
+    #[arg(long, global = true, env = "BULKHEAD_LOG", default_value = "warn", value_name = "LEVEL")]
+    pub log: LevelFilter,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    Serve(serve::Serve),
+    Call(call::Call),
+    Status(status::Status),
+    Unlock(unlock::Unlock),
+    Lock(lock::Lock),
+    Reload(reload::Reload),
+    Stop(stop::Stop),
+}
+
+impl Command {
+    pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Command::Serve(command) => command.run(),
+            Command::Call(command) => command.run(),
+            Command::Status(command) => command.run(),
+            Command::Unlock(command) => command.run(),
+            Command::Lock(command) => command.run(),
+            Command::Reload(command) => command.run(),
+            Command::Stop(command) => command.run(),
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Policy")]
+pub struct PolicyFlags {
+    /// The capabilities to enable beside `read`, in place of the file's `enable`
+    #[arg(long, env = "BULKHEAD_ENABLE", value_name = "CAP,...", value_delimiter = ',')]
+    enable: Option<Vec<String>>,
+    /// The programs that commands may start, in place of the file's `exec.allow`
+    #[arg(long, env = "BULKHEAD_ALLOW_EXEC", value_name = "NAME,...", value_delimiter = ',')]
+    allow_exec: Option<Vec<String>>,
+    /// The configuration file [default: $XDG_CONFIG_HOME/bulkhead/config.toml]
+    #[arg(long, env = "BULKHEAD_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl PolicyFlags {
+    pub fn options(self, roots: Vec<PathBuf>) -> Result<Options> {
+        // So that `--enable ""` means none, and "a, b" is read as it is meant.
+        let tidy = |list: Vec<String>| {
+            list.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect()
+        };
+        let (enable, allow_exec): (Option<Vec<String>>, _) = (self.enable.map(tidy), self.allow_exec.map(tidy));
+        let parse = |name: &String| name.parse::<Capability>().map_err(|error| anyhow::anyhow!("--enable: {error}"));
+        let enable = enable.map(|names| names.iter().map(parse).collect()).transpose()?;
+        Ok(Options { roots, enable, allow_exec, config: self.config })
+    }
+}

@@ -1,0 +1,9 @@
+//! The template process, and the life of the workers that it forks.
+
+mod dispatch;
+mod info;
+pub mod template;
+mod worker;
+
+pub use dispatch::dispatch;
+pub use worker::{Context, Handler};

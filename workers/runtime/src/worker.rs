@@ -1,0 +1,71 @@
+//! A worker's life: confined first, then one call, then the end. Its arguments come from the
+//! broker alone; only content comes from the front.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::sync::OnceLock;
+
+use bulkhead_paths::Boundary;
+use bulkhead_protocol::messages::{Assignment, Report};
+use bulkhead_protocol::wire::{self, Link};
+use bulkhead_protocol::{Failure, Reply};
+use bulkhead_sandbox::{Profile, sys};
+
+/// What a worker inherits from its template.
+pub struct Context {
+    pub profile: Profile,
+    pub boundary: Boundary,
+}
+
+pub type Handler = fn(&Context, Assignment) -> Result<Reply, Failure>;
+
+/// The link to the broker, where the fault handlers can find it. A template never sets it.
+static BROKER: OnceLock<Link> = OnceLock::new();
+
+/// Sets up, once for all workers, the telling of violations and panics.
+pub(crate) fn report_faults() -> nix::Result<()> {
+    std::panic::set_hook(Box::new(|panic| {
+        // The message could quote a file, and the broker must not see that. The place is enough.
+        if let (Some(broker), Some(place)) = (BROKER.get(), panic.location()) {
+            let _ = broker.send(&Report::Fault(format!("it panicked at {place}")), &[]);
+        }
+        sys::exit(101)
+    }));
+    sys::on_violation(|number| {
+        if let Some(broker) = BROKER.get() {
+            broker.send_last_words(Report::Violation(number));
+        }
+    })
+}
+
+/// Returns the exit code.
+pub(crate) fn live(
+    context: &Context,
+    handler: Handler,
+    confined: anyhow::Result<()>,
+    link: Link,
+    front: UnixStream,
+) -> i32 {
+    let broker = BROKER.get_or_init(|| link);
+    let served = match confined {
+        Ok(()) => serve(context, handler, broker, &front),
+        Err(error) => broker.send(&Report::Fault(format!("it could not be confined: {error:#}")), &[]),
+    };
+    served.is_err().into()
+}
+
+fn serve(context: &Context, handler: Handler, broker: &Link, front: &UnixStream) -> io::Result<()> {
+    let (mut assignment, _) = broker.recv::<Assignment>()?;
+    let fields = assignment.call.arguments_mut().contents();
+    if !fields.is_empty() {
+        let contents: Vec<String> = wire::read_frame(front)?;
+        if contents.len() != fields.len() {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        fields.into_iter().zip(contents).for_each(|(field, content)| field.0 = content);
+    }
+    let result = handler(context, assignment);
+    // Even if nobody is left to read the reply, the audit log must say how the call went.
+    let _ = wire::write_frame(front, &result);
+    broker.send(&Report::Done(result.as_ref().err().map(|failure| failure.code)), &[])
+}
