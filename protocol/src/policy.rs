@@ -62,6 +62,8 @@ pub struct Git {
 pub struct Places {
     pub home: PathBuf,
     pub trash: PathBuf,
+    /// Where a new file has its name on the way into place: one for each workspace.
+    pub staging: PathBuf,
     /// The file that lists the `.git` folders which commands have pointed at.
     pub git_pins: PathBuf,
     /// `TMPDIR` of commands: one for each server.

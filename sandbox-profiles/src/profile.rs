@@ -153,6 +153,7 @@ pub(crate) fn expand(path: &str, policy: &Policy) -> Result<Vec<PathBuf>> {
     let bases = match first {
         ROOTS => policy.roots.iter().map(|root| root.path.clone()).collect(),
         "$trash" => vec![places.trash.clone()],
+        "$staging" => vec![places.staging.clone()],
         "$git_pins" => vec![places.git_pins.clone()],
         "" | "~" => return Ok(vec![expand_home(Path::new(path), &places.home)]),
         _ => bail!("unknown placeholder in the profile path {path}"),

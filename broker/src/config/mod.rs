@@ -95,6 +95,7 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
         places: Places {
             home: dirs.home.clone(),
             trash: real(&dirs.trash),
+            staging: private.join("staging").join(workspace_key(workspace)),
             git_pins: dirs.state.join("git-pins"),
             scratch: private.join("tmp").join(server),
             private_home: private.join("home").join(workspace_key(workspace)),

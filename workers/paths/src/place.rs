@@ -63,8 +63,7 @@ impl Folder {
     /// The entry `name`, present or not. `None` if it is denied, or not a single plain name.
     pub fn child(&self, name: impl AsRef<OsStr>) -> Option<Place> {
         let name = name.as_ref();
-        let plain = !matches!(name.as_bytes(), b"" | b"." | b"..") && !name.as_bytes().contains(&b'/');
-        (plain && !self.denies(name)).then(|| Place {
+        (is_plain(name) && !self.denies(name)).then(|| Place {
             parent: self.clone(),
             missing: Vec::new(),
             name: name.to_owned(),
@@ -120,6 +119,19 @@ impl Place {
     /// The deepest folder on the way that exists, and the names still to go from there.
     pub fn nearest(&self) -> (&Folder, impl Iterator<Item = &OsStr>) {
         (&self.parent, self.missing.iter().chain([&self.name]).map(OsString::as_os_str))
+    }
+
+    /// The entry `name` of the folder that is yet to be made here. `None` as for [`Folder::child`].
+    pub fn below(&self, name: &OsStr) -> Option<Place> {
+        let path = self.path.join(name);
+        (is_plain(name) && !self.parent.denies_path(&path)).then(|| Place {
+            parent: self.parent.clone(),
+            missing: self.nearest().1.map(OsStr::to_owned).collect(),
+            name: name.to_owned(),
+            path,
+            aliases: self.aliases.iter().map(|alias| alias.join(name)).collect(),
+            wants_folder: false,
+        })
     }
 
     pub fn is_root(&self) -> bool {
@@ -186,6 +198,10 @@ impl Place {
             denied: self.parent.0.denied.clone(),
         })))
     }
+}
+
+fn is_plain(name: &OsStr) -> bool {
+    !matches!(name.as_bytes(), b"" | b"." | b"..") && !name.as_bytes().contains(&b'/')
 }
 
 /// A path that names exactly the file behind `fd`, for calls that have no descriptor form.
