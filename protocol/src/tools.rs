@@ -146,11 +146,11 @@ tools! {
         "Write a file atomically, making its parent folders.";
     "fs_edit" FsEdit, Write, "write", Changes,
         "Replace exact text in a file: find + replace, or a batch of edits applied wholly or not at all. Answers with a diff.";
-    "fs_copy" FsCopy, Write, "write", Changes,
+    "fs_copy" FsCopy, Write, "copy", Changes,
         "Copy a file or a folder tree.";
-    "fs_make_dir" FsMakeDir, Write, "write", Adds,
+    "fs_make_dir" FsMakeDir, Write, "make-dir", Adds,
         "Make a folder and its parents.";
-    "fs_xattr_set" FsXattrSet, Write, "write", Changes,
+    "fs_xattr_set" FsXattrSet, Write, "xattr", Changes,
         "Set an extended attribute in the user namespace.";
 
     "fs_move" FsMove, Delete, "move", Changes,
