@@ -75,10 +75,11 @@ impl Server {
         let (id, dirs) = (dirs::random_hex(4)?, Dirs::from_env()?);
         let config = config::load(&options, &dirs, &id)?;
         let mut children = Children::new()?;
-        let front = Front::start(&mut children, config.policy.capabilities.clone(), streams)
-            .context("cannot start the front")?;
         config::make_places(&dirs, &config.policy)?;
         let control = (mode == Mode::Serve).then(|| Listener::bind(&dirs, &id)).transpose()?;
+        // After the socket: once a client has its first answer, `unlock` must find this server.
+        let front = Front::start(&mut children, config.policy.capabilities.clone(), streams)
+            .context("cannot start the front")?;
         // Read after the socket is there: a `lock` that this misses has to find the socket.
         let is_always = config.policy.workspace().is_some_and(|workspace| always::is_set(&dirs, workspace));
         let mut server = Server {
