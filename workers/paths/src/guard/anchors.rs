@@ -1,7 +1,7 @@
 //! Paths that are protected not for their own names but because something points at them.
 //! What is read here comes from the workspace, and can only ever protect more.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -17,15 +17,34 @@ pub(super) const WHY: &str = "it is a program, hook or configuration that runs o
 /// As deep as git follows includes.
 const MAX_INCLUDES: usize = 10;
 
-/// The hook folders and included files of each root's repository, and of those around `place`.
-/// They are read afresh each time, since the user may set `core.hooksPath` at any moment.
-pub(super) fn of_repositories(boundary: &Boundary, place: &Place) -> Vec<PathBuf> {
+/// What the repositories in the folders from a root down to the last place anchor, folder by folder.
+#[derive(Default)]
+pub(super) struct Memory(Vec<(OsString, Vec<PathBuf>)>);
+
+impl Memory {
+    /// The hook folders and included files of each root's repository, and of those around `folder`.
+    pub fn around(&mut self, boundary: &Boundary, folder: &Folder) -> impl Iterator<Item = &PathBuf> + use<'_> {
+        let mut folders: Vec<_> = folder.ancestors().filter(|folder| folder.up().is_some()).collect();
+        folders.extend(boundary.roots());
+        folders.reverse();
+        let known = self.0.iter().zip(&folders).take_while(|((path, _), folder)| path == folder.path().as_os_str());
+        let known = known.count();
+        self.0.truncate(known);
+        self.0.extend(folders[known..].iter().map(|folder| (folder.path().into(), of_repository(boundary, folder))));
+        self.0.iter().flat_map(|(_, anchors)| anchors)
+    }
+}
+
+fn of_repository(boundary: &Boundary, folder: &Folder) -> Vec<PathBuf> {
     let mut anchors = Vec::new();
-    let below_root = place.parent.ancestors().filter(|folder| folder.up().is_some());
-    for folder in below_root.chain(boundary.roots()) {
-        let Ok(git) = fs::statat(folder, ".git", AtFlags::SYMLINK_NOFOLLOW) else { continue };
-        let mut repository = Repository { boundary, top: folder.path(), anchors: &mut anchors, includes: 0 };
-        repository.read(FileType::from_raw_mode(git.st_mode).is_file());
+    let mut repository = Repository { boundary, top: folder.path(), anchors: &mut anchors, includes: 0 };
+    match fs::statat(folder, ".git", AtFlags::SYMLINK_NOFOLLOW) {
+        Ok(git) => repository.read(folder.path().join(".git"), FileType::from_raw_mode(git.st_mode).is_file()),
+        // Inside a `.git` folder a `HEAD` is no sign of a bare repository.
+        Err(_) if has_head(folder) && !folder.path().iter().any(|name| name == ".git") => {
+            repository.read(folder.path().into(), false)
+        }
+        Err(_) => {}
     }
     anchors
 }
@@ -38,11 +57,10 @@ struct Repository<'a> {
 }
 
 impl Repository<'_> {
-    fn read(&mut self, is_linked: bool) {
+    fn read(&mut self, mut git: PathBuf, is_linked: bool) {
         if let Some(hooks) = &self.boundary.policy().git.hooks_path {
             self.anchor(self.top, hooks);
         }
-        let mut git = self.top.join(".git");
         if is_linked {
             let pointer = self.contents(&git);
             git = self.top.join(judge::first_line(pointer.strip_prefix(b"gitdir: ").unwrap_or_default()));
@@ -131,7 +149,10 @@ fn hook_names(root: &Folder) -> Vec<PathBuf> {
 /// Whether `dir`, a folder on the way to `place`, is a repository though it is not named `.git`.
 /// No call can make or remove its `HEAD`, so the answer cannot be changed from inside.
 pub(super) fn is_bare_repository(place: &Place, dir: &Path) -> bool {
-    let folder = place.parent.ancestors().find(|folder| folder.path() == dir);
-    let head = folder.and_then(|folder| fs::statat(folder, "HEAD", AtFlags::SYMLINK_NOFOLLOW).ok());
-    head.is_some_and(|head| !FileType::from_raw_mode(head.st_mode).is_dir())
+    place.parent.ancestors().find(|folder| folder.path() == dir).is_some_and(has_head)
+}
+
+fn has_head(folder: &Folder) -> bool {
+    let head = fs::statat(folder, "HEAD", AtFlags::SYMLINK_NOFOLLOW);
+    head.is_ok_and(|head| !FileType::from_raw_mode(head.st_mode).is_dir())
 }

@@ -7,7 +7,7 @@ mod judge;
 mod names;
 mod pins;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::os::fd::AsFd;
 use std::path::{Component, Path, PathBuf};
 
@@ -44,6 +44,8 @@ pub struct Guard<'a> {
     unprotect: Globs,
     /// Where the protected names at the top of each root lead, if they are symlinks.
     linked: OnceCell<Vec<PathBuf>>,
+    /// Without it, git's configuration is read afresh for each question.
+    memory: Option<RefCell<anchors::Memory>>,
 }
 
 /// All that the rules say of one path.
@@ -64,7 +66,14 @@ impl<'a> Guard<'a> {
             protect: compile(&policy.protect)?,
             unprotect: compile(&policy.unprotect)?,
             linked: OnceCell::new(),
+            memory: None,
         })
+    }
+
+    /// A guard for a call that asks about a whole tree at one moment. It reads each repository's
+    /// configuration once, so it must not be kept while a command runs.
+    pub fn for_one_call(boundary: &'a Boundary) -> Result<Self, Failure> {
+        Ok(Guard { memory: Some(RefCell::default()), ..Guard::new(boundary)? })
     }
 
     /// The refusal as a tool reports it.
@@ -154,10 +163,12 @@ impl<'a> Guard<'a> {
     /// The strictest standing among the real path and each way in which it was spelled.
     fn standing(&self, place: &Place) -> Standing {
         let case = Case::of(place.parent.as_fd());
-        let anchors = anchors::of_repositories(self.boundary, place);
+        let fresh = RefCell::default();
+        let mut memory = self.memory.as_ref().unwrap_or(&fresh).borrow_mut();
+        let anchors = memory.around(self.boundary, &place.parent);
         let linked = self.linked.get_or_init(|| anchors::behind_links(self.boundary));
         let anchors: Vec<&Path> =
-            anchors.iter().chain(linked).chain(&self.boundary.policy().anchored).map(PathBuf::as_path).collect();
+            anchors.chain(linked).chain(&self.boundary.policy().anchored).map(PathBuf::as_path).collect();
         let mut standing = self.standing_of(&place.path, place, &anchors, &case);
         for alias in place.aliases.iter().filter(|alias| self.boundary.policy().in_a_root(alias)) {
             let spelled = self.standing_of(alias, place, &anchors, &case);

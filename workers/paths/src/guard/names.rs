@@ -86,6 +86,9 @@ pub(super) enum Zone {
     Git(usize),
     /// References and objects. Their names are the user's, so a branch may be called `config`.
     GitStore,
+    /// Directly in `refs`, `objects` or `lfs` deep in a `.git` folder. That may as well be the
+    /// repository of a submodule or a worktree of that name.
+    GitStoreOrRepository,
     Hooks,
     Sealed(&'static str),
     /// Below a path that `unprotect` names.
@@ -94,7 +97,7 @@ pub(super) enum Zone {
 
 impl Zone {
     pub fn is_git(self) -> bool {
-        matches!(self, Zone::Git(_) | Zone::GitStore)
+        matches!(self, Zone::Git(_) | Zone::GitStore | Zone::GitStoreOrRepository)
     }
 }
 
@@ -121,6 +124,8 @@ pub(super) fn classify(path: &Path, root: &Path, case: &Case, is_repository: imp
 fn step(zone: Zone, parent: &OsStr, name: &OsStr, case: &Case) -> (Class, Zone) {
     let is = |wanted: &&str| case.same(name, wanted);
     let sealed = |why| (Class::Protected(why), Zone::Sealed(why));
+    let by_judged_name =
+        || JUDGED.iter().find(|(judged, _)| is(judged)).map_or(Class::Ordinary, |(_, kind)| Class::Judged(*kind));
     let bytes = name.as_encoded_bytes();
     match zone {
         Zone::Sealed(why) => sealed(why),
@@ -131,14 +136,12 @@ fn step(zone: Zone, parent: &OsStr, name: &OsStr, case: &Case) -> (Class, Zone) 
         Zone::Hooks => sealed(HOOK),
         _ if is(&".git") => (Class::Judged(Judged::GitFile), Zone::Git(0)),
         Zone::GitStore | Zone::Lifted => (Class::Ordinary, zone),
-        Zone::Git(_) if is(&"hooks") => (Class::FolderOnly(HOOK), Zone::Hooks),
-        Zone::Git(_) if ["refs", "objects", "lfs"].iter().any(is) && !case.same(parent, "modules") => {
-            (Class::FolderOnly(STEERS_GIT), Zone::GitStore)
+        Zone::Git(_) | Zone::GitStoreOrRepository if is(&"hooks") => (Class::FolderOnly(HOOK), Zone::Hooks),
+        Zone::Git(depth) if ["refs", "objects", "lfs"].iter().any(is) && !case.same(parent, "modules") => {
+            (Class::FolderOnly(STEERS_GIT), if depth == 0 { Zone::GitStore } else { Zone::GitStoreOrRepository })
         }
-        Zone::Git(depth) => {
-            let judged = JUDGED.iter().find(|(judged, _)| is(judged));
-            (judged.map_or(Class::Ordinary, |(_, kind)| Class::Judged(*kind)), Zone::Git(depth + 1))
-        }
+        Zone::Git(depth) => (by_judged_name(), Zone::Git(depth + 1)),
+        Zone::GitStoreOrRepository => (by_judged_name(), Zone::GitStore),
         Zone::Plain | Zone::Package if is(&"HEAD") => (Class::FolderOnly(HEAD), zone),
         Zone::Plain if PROTECTED.iter().any(is) => sealed(RUNS_CODE),
         Zone::Plain if ["node_modules", "site-packages"].iter().any(is) => (Class::Ordinary, Zone::Package),
