@@ -110,6 +110,9 @@ impl Server {
         record.profile_hash = Some(self.pool.prepare(call.tool(), &mut self.children).map_err(no_worker)?);
         let briefing = match call {
             Call::WorkspaceInfo(_) => Briefing::Lock(self.lock_state().for_agent(&self.id)),
+            Call::FsDelete(_) => {
+                Briefing::LocalTime(jiff::ZonedDateTime::now().strftime("%Y-%m-%dT%H:%M:%S").to_string())
+            }
             _ => Briefing::Nothing,
         };
         let gate = Gate { server: &self.id, policy: &self.pool.policy, lease: &self.lease };

@@ -63,6 +63,8 @@ pub enum Briefing {
     Nothing,
     /// The lock state, in words.
     Lock(String),
+    /// The time on the user's clock, as `2030-12-31T23:59:59`. A worker cannot read the time zone.
+    LocalTime(String),
 }
 
 /// Worker to broker. It holds no file contents and no output.

@@ -11,6 +11,6 @@ pub fn dispatch(context: &Context, Assignment { call, briefing }: Assignment) ->
         Call::WorkspaceInfo(_) => Ok(info::workspace(boundary.policy(), &briefing)),
         Call::WaitMs(args) => info::wait(args),
         _ if call.tool().capability == Some(Capability::Read) => bulkhead_read::serve(boundary, call),
-        _ => bulkhead_write::serve(boundary, call),
+        _ => bulkhead_write::serve(boundary, call, &briefing),
     }
 }

@@ -57,26 +57,33 @@ pub(crate) fn lock_folder(folder: impl AsFd, path: &Path) -> Result<OwnedFd, Err
 pub(crate) struct Slot<'a> {
     folder: BorrowedFd<'a>,
     name: &'a OsStr,
+    /// Where drafts are made. In the same folder, they inherit its group and default ACL.
+    desk: BorrowedFd<'a>,
     lock: OnceCell<OwnedFd>,
 }
 
 impl<'a> Slot<'a> {
     pub fn at(place: &'a Place) -> Result<Self, Errno> {
         let (folder, name) = place.at()?;
-        Ok(Slot { folder: folder.as_fd(), name, lock: OnceCell::new() })
+        Ok(Slot { folder: folder.as_fd(), name, desk: folder.as_fd(), lock: OnceCell::new() })
+    }
+
+    /// For a folder in which the worker may add names, but not write.
+    pub fn drafted_in(self, desk: BorrowedFd<'a>) -> Self {
+        Slot { desk, ..self }
     }
 
     /// From here on, no other worker replaces a file in this folder.
     pub fn lock(&self) -> Result<(), Errno> {
         if self.lock.get().is_none() {
-            let _ = self.lock.set(lock_folder(self.folder, ".".as_ref())?);
+            let _ = self.lock.set(lock_folder(self.desk, ".".as_ref())?);
         }
         Ok(())
     }
 
     /// `mode` is subject to the umask.
     pub fn draft(&self, mode: Mode) -> Result<Draft<'_>, Errno> {
-        match fs::openat(self.folder, ".", OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, mode) {
+        match fs::openat(self.desk, ".", OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, mode) {
             Ok(file) => Ok(Draft { file: file.into(), slot: self, named: false }),
             // NFS, FAT and most FUSE file systems have no files without a name.
             Err(Errno::OPNOTSUPP) => self.named_draft(mode),
@@ -87,8 +94,17 @@ impl<'a> Slot<'a> {
     fn named_draft(&self, mode: Mode) -> Result<Draft<'_>, Errno> {
         self.lock()?;
         let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
-        let file = claim(self.folder, |name| fs::openat(self.folder, name, flags, mode))?;
+        let file = claim(self.desk, |name| fs::openat(self.desk, name, flags, mode))?;
         Ok(Draft { file: file.into(), slot: self, named: true })
+    }
+
+    pub fn symlink(&self, target: &Path, present: IfPresent) -> Result<(), Errno> {
+        if present == IfPresent::Fail {
+            return fs::symlinkat(target, self.folder, self.name);
+        }
+        self.lock()?;
+        claim(self.desk, |name| fs::symlinkat(target, self.desk, name))?;
+        self.take_from(self.desk, present)
     }
 
     /// Moves the temporary entry of `from` here. Either way it is gone from there.
@@ -108,7 +124,7 @@ impl Draft<'_> {
     pub fn publish(mut self, boundary: &Boundary, present: IfPresent) -> Result<(), Errno> {
         let slot = self.slot;
         if std::mem::take(&mut self.named) {
-            return slot.take_from(slot.folder, present);
+            return slot.take_from(slot.desk, present);
         }
         let link = |folder: BorrowedFd, name: &OsStr| {
             fs::linkat(CWD, own_path(&self.file), folder, name, AtFlags::SYMLINK_FOLLOW)
@@ -122,8 +138,8 @@ impl Draft<'_> {
         {
             return slot.take_from(staging.as_fd(), present);
         }
-        claim(slot.folder, |name| link(slot.folder, name))?;
-        slot.take_from(slot.folder, present)
+        claim(slot.desk, |name| link(slot.desk, name))?;
+        slot.take_from(slot.desk, present)
     }
 
     /// Fills the draft with the content of `source`, keeping its holes.
@@ -151,7 +167,7 @@ impl Draft<'_> {
 impl Drop for Draft<'_> {
     fn drop(&mut self) {
         if self.named {
-            discard(self.slot.folder);
+            discard(self.slot.desk);
         }
     }
 }

@@ -2,6 +2,8 @@
 //! and a file only ever gets its name once it is whole.
 
 mod attributes;
+mod copy;
+mod delete;
 mod diff;
 mod edit;
 mod fresh;
@@ -9,6 +11,9 @@ mod matching;
 mod parents;
 mod style;
 mod target;
+mod transfer;
+mod trash;
+mod tree;
 mod write;
 mod xattr;
 
@@ -16,6 +21,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use bulkhead_paths::{Boundary, Guard, Place, Refusal};
 use bulkhead_protocol::args::Content;
+use bulkhead_protocol::messages::Briefing;
 use bulkhead_protocol::text::clip;
 use bulkhead_protocol::{Call, Code, Failure, Reply};
 use rustix::fs::{FileType, Stat};
@@ -23,9 +29,12 @@ use rustix::io::Errno;
 
 pub use fresh::{IfPresent, put_fresh};
 
-pub fn serve(boundary: &Boundary, call: Call) -> Result<Reply, Failure> {
-    let scope = Scope { boundary, guard: Guard::new(boundary)? };
+pub fn serve(boundary: &Boundary, call: Call, briefing: &Briefing) -> Result<Reply, Failure> {
+    let scope = Scope { boundary, guard: Guard::for_one_call(boundary)? };
     let text = match call {
+        Call::FsCopy(args) => transfer::copy(&scope, args),
+        Call::FsMove(args) => transfer::rename(&scope, args),
+        Call::FsDelete(args) => delete::delete(&scope, args, briefing),
         Call::FsWrite(args) => write::write(&scope, args),
         Call::FsEdit(args) => edit::edit(&scope, args),
         Call::FsMakeDir(args) => parents::make_dir(&scope, args),
@@ -59,6 +68,12 @@ impl Scope<'_> {
             )),
             error => Failure::io(step, &self.show(place), error),
         }
+    }
+
+    /// The failure for an entry of `folder` that the resolver will not name.
+    fn denied_in(&self, folder: &Place) -> Failure {
+        let shown = self.show(folder);
+        Code::DeniedPath.because(format!("a path below {shown} is denied by the user's policy; ask the user"))
     }
 
     /// What is at `place`, if anything.

@@ -6,7 +6,7 @@ use bulkhead_protocol::{Code, Failure};
 use rustix::fs::{self, AtFlags, Mode};
 use rustix::io::Errno;
 
-use crate::{Scope, kind};
+use crate::Scope;
 
 pub fn make_dir(scope: &Scope, args: FsMakeDir) -> Result<String, Failure> {
     let place = scope.boundary.resolve(&args.path, Follow::Yes)?;
@@ -15,7 +15,7 @@ pub fn make_dir(scope: &Scope, args: FsMakeDir) -> Result<String, Failure> {
     let shown = scope.show(&place);
     if made {
         Ok(format!("made the folder {shown}"))
-    } else if place.stat().is_ok_and(|stat| !kind(&stat).is_dir()) || place.enter().err() == Some(Errno::NOTDIR) {
+    } else if place.enter().err() == Some(Errno::NOTDIR) {
         Err(Code::Exists.because(format!("{shown} exists and is not a folder; choose another name")))
     } else {
         Ok(format!("the folder {shown} is already there"))
@@ -28,11 +28,6 @@ pub fn make(place: &Place, mode: u32) -> Result<bool, Errno> {
         Err(Errno::EXIST) => Ok(false),
         made => made.map(|()| true),
     }
-}
-
-pub fn denied(scope: &Scope, below: &Place) -> Failure {
-    let shown = scope.show(below);
-    Code::DeniedPath.because(format!("a path below {shown} is denied by the user's policy; ask the user"))
 }
 
 /// Makes the missing folders above `place`, and lets `act` work at the place that then exists.
@@ -48,16 +43,16 @@ pub fn with_parents<T>(
     if deeper.is_empty() {
         return act(place);
     }
-    let top = nearest.child(first).ok_or_else(|| denied(scope, &nearest.itself()))?;
+    let top = nearest.child(first).ok_or_else(|| scope.denied_in(&nearest.itself()))?;
     deeper.iter().try_fold(top.clone(), |above, name| {
         scope.allowed(scope.guard.folder(&above))?;
-        above.below(name).ok_or_else(|| denied(scope, &above))
+        above.below(name).ok_or_else(|| scope.denied_in(&above))
     })?;
 
     let mut made = Vec::new();
     let reached = deeper.iter().try_fold(top, |above, name| {
         made.extend(make(&above, 0o777).map_err(scope.failed("make", &above))?.then(|| above.clone()));
-        above.enter().map_err(scope.failed("enter", &above))?.child(name).ok_or_else(|| denied(scope, &above))
+        above.enter().map_err(scope.failed("enter", &above))?.child(name).ok_or_else(|| scope.denied_in(&above))
     });
     reached.and_then(|place| act(&place)).inspect_err(|_| {
         for (folder, name) in made.iter().rev().flat_map(Place::at) {

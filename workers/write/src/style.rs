@@ -87,6 +87,13 @@ pub fn is_other_encoding(text: &[u8]) -> bool {
 
 /// Refuses to mix two encodings in one file.
 pub fn check_fits(text: &[u8], added: &[u8], shown: &str) -> Result<(), Failure> {
+    // Western text in UTF-16 or UTF-32 has a NUL for every second byte, or more.
+    if 3 * memchr_iter(0, text).count() > text.len() && text.iter().any(|byte| *byte != 0) {
+        return Err(Code::Unsupported.because(format!(
+            "{shown} is binary, UTF-32, or UTF-16 with no byte-order mark, so text cannot be added; \
+             convert the file first, or write its bytes with fs_write and base64"
+        )));
+    }
     if !added.is_ascii() && is_other_encoding(text) {
         return Err(Code::Unsupported.because(format!(
             "{shown} is not UTF-8 and its encoding is unknown, so only ASCII text can be added; \
