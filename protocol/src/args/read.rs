@@ -23,6 +23,8 @@ arguments! {
         pub start_line: Option<i64>,
         /// Last line, inclusive.
         pub end_line: Option<u64>,
+        /// Add the whole file's digest, for fs_edit's expect_sha256.
+        pub sha256: Option<bool>,
     }
 
     pub struct FsReadMany {
@@ -42,6 +44,8 @@ arguments! {
         pub max_entries: Option<u64>,
         /// Default 40000.
         pub max_bytes: Option<u64>,
+        /// Where to go on, as a cut result gives it.
+        pub after: Option<String>,
     }
 
     pub struct FsFind {
@@ -52,6 +56,8 @@ arguments! {
         pub include_ignored: Option<bool>,
         /// Default 40000.
         pub max_bytes: Option<u64>,
+        /// Where to go on, as a cut result gives it.
+        pub after: Option<String>,
     }
 
     pub struct FsSearch {
@@ -72,6 +78,8 @@ arguments! {
         pub max_results: Option<u64>,
         /// Default 40000.
         pub max_bytes: Option<u64>,
+        /// Where to go on, as a cut result gives it.
+        pub after: Option<String>,
     }
 
     pub struct FsStat {
@@ -88,6 +96,8 @@ arguments! {
         pub path: String,
         /// Such as user.comment
         pub name: String,
+        /// Default 40000.
+        pub max_bytes: Option<u64>,
     }
 }
 

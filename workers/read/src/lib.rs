@@ -1,6 +1,36 @@
+//! The `read` tools. They trust neither their arguments nor the workspace, and reach a file only
+//! through the resolver's descriptors.
+
+mod answer;
+mod filter;
+mod ignores;
+mod list;
+mod locate;
+mod names;
+mod page;
+mod read;
+mod read_many;
+mod rows;
+mod search;
+mod snippet;
+mod source;
+mod stat;
+mod walk;
+mod watch;
+
 use bulkhead_paths::Boundary;
 use bulkhead_protocol::{Call, Code, Failure, Reply};
 
-pub fn serve(_: &Boundary, call: Call) -> Result<Reply, Failure> {
-    Err(Code::Unsupported.because(format!("{} is not built yet", call.tool().name)))
+pub fn serve(boundary: &Boundary, call: Call) -> Result<Reply, Failure> {
+    match call {
+        Call::FsRead(args) => read::read(boundary, args),
+        Call::FsReadMany(args) => read_many::read_many(boundary, args),
+        Call::FsList(args) => list::list(boundary, args),
+        Call::FsFind(args) => list::find(boundary, args),
+        Call::FsSearch(args) => search::search(boundary, args),
+        Call::FsStat(args) => stat::stat(boundary, args),
+        Call::FsXattrGet(args) => stat::xattr(boundary, args),
+        Call::FsWatchOnce(args) => watch::watch(boundary, args),
+        other => Err(Code::Unsupported.because(format!("{} is not a read tool", other.tool().name))),
+    }
 }
