@@ -9,6 +9,14 @@ use bulkhead_protocol::wire::Link;
 use bulkhead_sandbox::reaper;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 
+/// Runs this program afresh, so that the child has none of our memory or environment.
+pub fn start_afresh(arguments: &[&str]) -> io::Result<(Pid, Link)> {
+    let (ours, theirs) = Link::pair()?;
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("bulkhead").args(arguments).env_clear().stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
+    Ok((Pid::from_child(&command.spawn()?), ours))
+}
+
 pub struct Children {
     /// Started by us and not yet reaped, so their pids are still theirs.
     live: Vec<Pid>,
@@ -22,14 +30,10 @@ impl Children {
         Ok(Children { live: Vec::new(), inherited: reaper::strays(&[]).iter().map(|child| child.pid).collect() })
     }
 
-    /// Runs this program afresh, so that the child has none of our memory or environment.
     pub fn start(&mut self, arguments: &[&str]) -> io::Result<(Pid, Link)> {
-        let (ours, theirs) = Link::pair()?;
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("bulkhead").args(arguments).env_clear().stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
-        let pid = Pid::from_child(&command.spawn()?);
+        let (pid, link) = start_afresh(arguments)?;
         self.live.push(pid);
-        Ok((pid, ours))
+        Ok((pid, link))
     }
 
     /// The children that have ended since the last look.

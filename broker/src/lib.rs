@@ -16,5 +16,6 @@ mod pool;
 mod record;
 mod server;
 
+pub use children::start_afresh;
 pub use dirs::Dirs;
 pub use server::{Mode, Server};
