@@ -134,6 +134,8 @@ impl Server {
             report => report,
         };
         let end = match report {
+            // Logged, these would say that the call never reached a worker.
+            Ok(Report::Done(Some(Code::Locked | Code::NotEnabled))) => lost("it broke the protocol"),
             Ok(Report::Done(code)) => End::Replied(code),
             Ok(Report::Violation(number)) => End::Failed(Code::SandboxViolation.because(format!(
                 "the worker tried the system call {}, which the `{}` profile forbids, and was ended; tell the user",
