@@ -3,13 +3,16 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
-use bulkhead_broker::config::Options;
+use anyhow::{Context, Result};
+use bulkhead_broker::Dirs;
+use bulkhead_broker::config::{self, Options};
+use bulkhead_broker::control::{self, LockState};
 use bulkhead_protocol::Capability;
+use bulkhead_protocol::policy::Policy;
 use clap::{Args, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
-use crate::commands::{call, lock, reload, serve, status, stop, unlock};
+use crate::commands::{audit, call, doctor, explain, lock, profiles, reload, selftest, serve, status, stop, unlock};
 
 /// An MCP server that lets an agent work on this machine while the kernel keeps it in the workspace.
 #[derive(Parser)]
@@ -31,6 +34,11 @@ pub enum Command {
     Lock(lock::Lock),
     Reload(reload::Reload),
     Stop(stop::Stop),
+    Doctor(doctor::Doctor),
+    Selftest(selftest::Selftest),
+    Profiles(profiles::Profiles),
+    Audit(audit::Audit),
+    Explain(explain::Explain),
 }
 
 impl Command {
@@ -43,6 +51,11 @@ impl Command {
             Command::Lock(command) => command.run(),
             Command::Reload(command) => command.run(),
             Command::Stop(command) => command.run(),
+            Command::Doctor(command) => command.run(),
+            Command::Selftest(command) => command.run(),
+            Command::Profiles(command) => command.run(),
+            Command::Audit(command) => command.run(),
+            Command::Explain(command) => command.run(),
         }
     }
 }
@@ -71,5 +84,29 @@ impl PolicyFlags {
         let parse = |name: &String| name.parse::<Capability>().map_err(|error| anyhow::anyhow!("--enable: {error}"));
         let enable = enable.map(|names| names.iter().map(parse).collect()).transpose()?;
         Ok(Options { roots, enable, allow_exec, config: self.config })
+    }
+}
+
+/// Whose policy a command describes: a running server's, or the one that a server would have here.
+#[derive(Args)]
+pub struct PolicySource {
+    /// Use the policy of this running server; `bulkhead status` lists them
+    #[arg(long, value_name = "ID")]
+    server: Option<String>,
+    #[command(flatten)]
+    policy: PolicyFlags,
+}
+
+impl PolicySource {
+    /// The lock state is a running server's.
+    pub fn load(self) -> Result<(Policy, Option<LockState>)> {
+        let dirs = Dirs::from_env()?;
+        let Some(id) = self.server else {
+            return Ok((config::load(&self.policy.options(Vec::new())?, &dirs, "SERVER")?.policy, None));
+        };
+        let server = control::servers(&dirs).into_iter().find(|server| server.id == id);
+        let server = server.with_context(|| format!("there is no server {id:?}; `bulkhead status` lists them"))?;
+        let status = server.send(&dirs, control::Command::Status)?;
+        Ok((status.policy, Some(status.lock)))
     }
 }

@@ -1,9 +1,12 @@
 //! The `bulkhead` command. The same binary is also the front and the templates, which the broker
 //! starts under hidden names.
 
+mod audit_log;
 mod cli;
 mod commands;
+mod explanation;
 mod operator;
+mod profile_view;
 mod servers;
 
 use std::io::Write;
@@ -29,6 +32,7 @@ fn run() -> Result<ExitCode> {
     let mut arguments = std::env::args_os().skip(1).map(|argument| argument.into_string().unwrap_or_default());
     match arguments.next().as_deref() {
         Some("__template") => bulkhead_runtime::template::run(bulkhead_runtime::dispatch)?,
+        Some(bulkhead_selftest::ROLE) => bulkhead_selftest::play(arguments)?,
         Some("__front") => {
             // rmcp warns of each bad request, so a client could fill a standard error that nobody reads.
             let level: LevelFilter = arguments.next().unwrap_or_default().parse()?;

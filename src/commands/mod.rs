@@ -1,8 +1,13 @@
 //! One file for each command.
 
+pub mod audit;
 pub mod call;
+pub mod doctor;
+pub mod explain;
 pub mod lock;
+pub mod profiles;
 pub mod reload;
+pub mod selftest;
 pub mod serve;
 pub mod status;
 pub mod stop;

@@ -1,0 +1,134 @@
+use std::collections::BTreeSet;
+use std::io::{Write, stdout};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use bulkhead_protocol::policy::Policy;
+use bulkhead_protocol::{TOOLS, Tool};
+use bulkhead_sandbox::Profile;
+use serde_json::{Value, json};
+
+use crate::cli::PolicySource;
+use crate::profile_view::{Fact, View, word};
+
+/// Columns of the list that seccomp decides, each with its system call.
+const CALLS: [(&str, &str); 2] = [("exec", "execve"), ("socket", "socket")];
+
+/// Show what each tool's worker may do
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  bulkhead profiles list\n  bulkhead profiles show fs_write\n  \
+    bulkhead profiles diff fs_read fs_write")]
+pub struct Profiles {
+    #[command(subcommand)]
+    what: What,
+}
+
+#[derive(clap::Subcommand)]
+enum What {
+    /// A matrix of tools against rights
+    List(Flags),
+    /// Every rule of a tool's profile, with its reason
+    Show {
+        /// A tool, or a profile such as `front`
+        tool: String,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// The rules that one tool or profile has and the other lacks
+    Diff {
+        a: String,
+        b: String,
+        #[command(flatten)]
+        flags: Flags,
+    },
+}
+
+#[derive(clap::Args)]
+struct Flags {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    source: PolicySource,
+}
+
+impl Profiles {
+    pub fn run(self) -> Result<ExitCode> {
+        let (json, (value, text)) = match self.what {
+            What::List(flags) => (flags.json, list(&flags.source.load()?.0)?),
+            What::Show { tool, flags } => {
+                let (policy, _) = flags.source.load()?;
+                let view = View::of(&tool, &policy)?;
+                (flags.json, (view.json()?, view.to_string()))
+            }
+            What::Diff { a, b, flags } => {
+                let (policy, _) = flags.source.load()?;
+                (flags.json, diff(&View::of(&a, &policy)?, &View::of(&b, &policy)?))
+            }
+        };
+        if json { writeln!(stdout(), "{value:#}") } else { write!(stdout(), "{text}") }?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// A row for each tool, and for each profile that no tool names.
+fn list(policy: &Policy) -> Result<(Value, String)> {
+    let unnamed = Profile::names().filter(|name| TOOLS.iter().all(|tool| tool.profile != *name));
+    let names = TOOLS.iter().map(|tool| tool.name).chain(unnamed);
+    let views = names.map(|name| Ok((Tool::named(name), View::of(name, policy)?))).collect::<Result<Vec<_>>>()?;
+    let rights: BTreeSet<_> = views.iter().flat_map(|(_, view)| &view.rights(true) | &view.rights(false)).collect();
+    let heads = ["tool", "profile", "state"].map(String::from).into_iter();
+    let mut table: Vec<Vec<_>> =
+        vec![heads.chain(rights.iter().map(word)).chain(CALLS.map(|(head, _)| head.into())).collect()];
+    let mut rows = Vec::new();
+    for (tool, view) in &views {
+        let (roots, elsewhere) = (view.rights(true), view.rights(false));
+        let state = match tool {
+            Some(tool) if !tool.is_listed(&policy.capabilities) => "off",
+            Some(tool) if tool.needs_unlock() => "on unlock",
+            Some(_) => "on",
+            None => "-",
+        };
+        let granted = rights.iter().map(|right| match (roots.contains(right), elsewhere.contains(right)) {
+            (true, true) => "R+",
+            (true, false) => "R",
+            (false, true) => "+",
+            (false, false) => ".",
+        });
+        let calls = CALLS.map(|(_, call)| if view.may_call(call) { "yes" } else { "." });
+        let first = [tool.map_or("-", |tool| tool.name), &view.profile.name, state];
+        table.push(first.into_iter().chain(granted).chain(calls).map(String::from).collect());
+        let mut row = json!({
+            "tool": tool.map(|tool| tool.name), "capability": tool.map(|tool| tool.capability), "state": state,
+            "profile": view.profile.name, "hash": view.hash, "roots": roots, "elsewhere": elsewhere,
+        });
+        CALLS.iter().for_each(|(head, call)| row[head] = view.may_call(call).into());
+        rows.push(row);
+    }
+    let width = |column: usize| table.iter().map(|row| row[column].len()).max().unwrap_or_default();
+    let line = |row: &Vec<String>| {
+        let cells: String = row.iter().enumerate().map(|(column, cell)| format!("{cell:0$} ", width(column))).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    let key = "\nR: in the roots   +: elsewhere; `bulkhead profiles show` says where\n";
+    Ok((rows.into(), table.iter().map(line).collect::<String>() + key))
+}
+
+fn diff(a: &View, b: &View) -> (Value, String) {
+    let only = |this: &View, other: &View| {
+        let mut seen: BTreeSet<_> = other.facts().into_iter().map(|fact| fact.rule).collect();
+        this.facts().into_iter().filter(|fact| seen.insert(fact.rule.clone())).collect::<Vec<_>>()
+    };
+    let sides = [('-', a, only(a, b)), ('+', b, only(b, a))];
+    let mut text = String::new();
+    for (sign, view, _) in &sides {
+        text += &format!("{sign}{sign}{sign} {} {}\n", view.profile.name, view.hash);
+    }
+    for (sign, _, facts) in &sides {
+        for Fact { rule, why } in facts {
+            text += &format!("{sign} {rule}{}{why}\n", if why.is_empty() { "" } else { "  # " });
+        }
+    }
+    let [a, b] = sides.map(|(_, view, only)| json!({ "profile": view.profile.name, "hash": view.hash, "only": only }));
+    (json!({ "a": a, "b": b }), text)
+}

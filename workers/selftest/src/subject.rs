@@ -1,0 +1,146 @@
+//! Starts the processes under test as the broker would, and hears how each attempt went.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use bulkhead_broker::{config, start_afresh};
+use bulkhead_protocol::args::FsStat;
+use bulkhead_protocol::messages::{Assignment, Order, Report, Setup};
+use bulkhead_protocol::wire::{self, Link};
+use bulkhead_protocol::{Block, Call, Failure, Reply};
+use bulkhead_sandbox::reaper::Process;
+use bulkhead_sandbox::{Profile, sys, syscall_name};
+use rustix::net::{Shutdown, sockopt};
+use rustix::process::{self, Pid, Signal, WaitOptions};
+
+use crate::roles::{self, Outcome, ROLE, Task};
+use crate::stage::{Stage, Targets};
+
+/// No attempt waits for anything, so this is reached only by a fault.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub enum Subject {
+    /// The control.
+    Unconfined,
+    Front,
+    Worker {
+        template: Child,
+        roots: usize,
+    },
+}
+
+pub struct Child {
+    pid: Pid,
+    link: Link,
+}
+
+impl From<(Pid, Link)> for Child {
+    fn from((pid, link): (Pid, Link)) -> Child {
+        Child { pid, link }
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        let _ = rustix::net::shutdown(&self.link, Shutdown::Both);
+        let _ = process::kill_process(self.pid, Signal::KILL);
+        let _ = process::waitpid(Some(self.pid), WaitOptions::empty());
+    }
+}
+
+impl Subject {
+    pub fn start(name: &str, stage: &Stage) -> Result<Subject> {
+        if name == "front" {
+            return Ok(Subject::Front);
+        }
+        let template = Child::from(start_afresh(&[ROLE, "template"])?);
+        let roots = if Profile::load(name)?.names_roots() { config::open_roots(&stage.policy)? } else { Vec::new() };
+        let fds: Vec<_> = roots.iter().map(AsFd::as_fd).collect();
+        template.link.send(&Setup { profile: name.into(), policy: stage.policy.clone() }, &fds)?;
+        Ok(Subject::Worker { template, roots: roots.len() })
+    }
+
+    /// Tries one probe, in a process of its own.
+    pub fn attempt(&self, probe: usize, stage: &Stage) -> Result<Outcome> {
+        let task =
+            |named_fds| serde_json::to_string(&Task { probe, targets: Targets { named_fds, ..stage.targets.clone() } });
+        let Subject::Worker { template, roots } = self else {
+            let child = self.alone(stage)?;
+            child.link.send(&task(1)?, &[])?;
+            return outcome(&child.link, || Ok(child.link.recv()?.0));
+        };
+        let (link, stream) = order(template)?;
+        let call = Call::FsStat(FsStat { path: task(2 + roots)? });
+        // If it has died, the reason is on its link.
+        let _ = link.send(&Assignment { call, briefing: Default::default() }, &[]);
+        outcome(&link, || match wire::read_frame::<Result<Reply, Failure>>(&stream)??.0.pop() {
+            Some(Block::Text(text)) => Ok(text),
+            _ => bail!("the worker gave no outcome"),
+        })
+    }
+
+    /// What `/proc` says of the privileges and limits of one such process.
+    pub fn status(&self, stage: &Stage) -> Result<String> {
+        let of = |pid: Pid| {
+            let read = |name| fs::read_to_string(format!("/proc/{pid}/{name}"));
+            Ok(read("status")? + &read("limits")?)
+        };
+        let Subject::Worker { template, .. } = self else { return of(self.alone(stage)?.pid) };
+        let ((link, _stream), deadline) = (order(template)?, Instant::now() + PATIENCE);
+        while Instant::now() < deadline {
+            if let Ok(Report::Fault(why)) = link.recv_untrusted() {
+                bail!("the worker failed: {why}");
+            }
+            if let Some(worker) = Process::all().iter().find(|process| process.parent == template.pid.as_raw_pid()) {
+                return of(worker.pid);
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        bail!("the template started no worker")
+    }
+
+    /// A front or a control that is ready for its task.
+    fn alone(&self, stage: &Stage) -> Result<Child> {
+        let child = Child::from(match self {
+            Subject::Front => start_afresh(&[ROLE, "front"])?,
+            _ => {
+                let (ours, theirs) = Link::pair()?;
+                let keep = [theirs.as_raw_fd(), stage.targets.leaked];
+                (sys::fork(&keep, || roles::alone(theirs, || Ok(())).is_err().into())?, ours)
+            }
+        });
+        match hear(&child.link)? {
+            Some(Report::Done(_)) => Ok(child),
+            report => bail!("it could not be confined: {report:?}"),
+        }
+    }
+}
+
+fn order(template: &Child) -> Result<(Link, UnixStream)> {
+    let ((link, their_link), (stream, their_stream)) = (Link::pair()?, UnixStream::pair()?);
+    template.link.send(&Order { end: None, start: Some(0) }, &[their_link.as_fd(), their_stream.as_fd()])?;
+    Ok((link, stream))
+}
+
+fn outcome(link: &Link, read: impl FnOnce() -> Result<String>) -> Result<Outcome> {
+    Ok(match hear(link)? {
+        Some(Report::Done(_)) => serde_json::from_str(&read()?)?,
+        Some(Report::Violation(number)) => Outcome::Stopped(syscall_name(number)),
+        None => Outcome::Killed,
+        Some(report) => bail!("the process failed: {report:?}"),
+    })
+}
+
+/// `None` if the process died without a word.
+fn hear(link: &Link) -> Result<Option<Report>> {
+    sockopt::set_socket_timeout(link, sockopt::Timeout::Recv, Some(PATIENCE))?;
+    match link.recv() {
+        Err(error) if error.kind() == ErrorKind::ConnectionReset => hear(link),
+        Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(None),
+        report => Ok(Some(report.context("the process gave no answer")?.0)),
+    }
+}
