@@ -88,7 +88,7 @@ impl World {
         let (program, bin) = (program.as_ref(), self.top.path().canonicalize().unwrap().join("bin"));
         let installed = bin.join(program.file_name().unwrap());
         fs::create_dir_all(bin).unwrap();
-        if fs::hard_link(program, &installed).is_err() {
+        if !installed.exists() && fs::hard_link(program, &installed).is_err() {
             // In another process: a fork here would hold the file open, and it could not be run.
             Ran::of(Command::new("cp").arg(program).arg(&installed)).ok();
         }
