@@ -32,12 +32,15 @@ fn only_the_matched_text_changes() {
 }
 
 #[test]
-fn a_file_that_an_edit_would_damage_is_refused_with_the_cause() {
+fn an_odd_file_stays_as_it_is_and_the_error_names_the_cause() {
     let (world, mut client) = after("");
     let cases: &[(&[u8], &str, &str, &str, &str)] = &[
         (b"caf\xe9 a", " a", " é", "unsupported", "not UTF-8"),
         (b"caf\xe9", "café", "tea", "no_match", "not UTF-8"),
         (b"\xff\xfea\0\0\xd8", "a", "b", "unsupported", "UTF-16"),
+        (b"one\ntwo \nthree\n", "one\ntwo\nthree", "", "no_match", "line 2, which ends in white space"),
+        (b"one\0 two three", "one two", "", "no_match", "one\\u{0} two"),
+        (b"", "a", "b", "no_match", "empty"),
         (b"a\0b\0", "ab", "c", "no_match", "UTF-16"),
         (b"a\0b\0", "a", "cd", "unsupported", "UTF-16"),
     ];

@@ -5,6 +5,7 @@ mod crashes;
 mod deleting;
 mod editing;
 mod mounts;
+mod profiles;
 mod protected;
 mod trees;
 mod writing;

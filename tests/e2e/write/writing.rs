@@ -61,6 +61,8 @@ fn fifty_megabytes_is_the_limit() {
     client.put("big", &text).ok();
     assert_has(&client.put("big", &(text + "x")).failed("too_large"), "50 MB");
     client.edit("big", "y", "z").failed("no_match");
+    let edits = vec![json!({ "find": "y", "replace": "z" }); 41];
+    assert_has(&client.call("fs_edit", json!({ "path": "big", "edits": edits })).failed("too_large"), "at most 40");
     client.append("big", "y").ok();
     client.edit("big", "y", "z").failed("too_large");
 

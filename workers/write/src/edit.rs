@@ -67,7 +67,7 @@ pub fn edit(scope: &Scope, args: FsEdit) -> Result<String, Failure> {
         let digest = args.expect_sha256.as_ref().map(|_| format!("\nsha256 now: {}", digest()));
         format!("edited {shown}: {replacements}{notes}{}", digest.unwrap_or_default())
     };
-    drop(target);
+    target.finish();
     result += &match style::line_end(&old) {
         b"\r" => diff::unified(&style::replace_all(&old, b"\r", b"\n"), &style::replace_all(&new, b"\r", b"\n")),
         _ => diff::unified(&old, &new),

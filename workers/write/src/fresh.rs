@@ -142,11 +142,15 @@ impl Draft<'_> {
         slot.take_from(slot.desk, present)
     }
 
-    /// Fills the draft with the content of `source`, keeping its holes.
+    /// Fills the draft with the content of `source`, which is at its start, keeping its holes.
     pub fn copy_from(&mut self, mut source: &File, stat: &Stat) -> io::Result<()> {
-        source.rewind()?;
-        if stat.st_blocks as u64 * 512 >= stat.st_size as u64 {
-            return io::copy(&mut source, &mut self.file).map(drop);
+        let size = stat.st_size as usize;
+        if stat.st_blocks as usize * 512 >= size {
+            // This nearly always does it. The library knows what to do when it does not.
+            if fs::copy_file_range(source, None, &self.file, None, size) != Ok(size) {
+                io::copy(&mut source, &mut self.file)?;
+            }
+            return Ok(());
         }
         let mut end = 0;
         loop {
@@ -187,7 +191,7 @@ pub(crate) fn rename((from, old): Entry, (to, new): Entry, present: IfPresent) -
 }
 
 /// A folder has one temporary name, which belongs to whoever holds its lock.
-fn temporary() -> String {
+pub(crate) fn temporary() -> String {
     format!("{TEMPORARY_PREFIX}new")
 }
 

@@ -98,8 +98,11 @@ impl Change<'_> {
     }
 
     fn hint(&self, text: &[u8]) -> String {
-        if memchr(0, text).is_some() {
-            return "it holds NUL bytes, so it is binary, UTF-32, or UTF-16 with no byte-order mark; \
+        if text.is_empty() {
+            return "it is empty, so use fs_write".into();
+        }
+        if style::is_wide(text) {
+            return "it is full of NUL bytes, so it is binary, UTF-32, or UTF-16 with no byte-order mark; \
                     convert it to UTF-8 first"
                 .into();
         }
@@ -108,10 +111,15 @@ impl Change<'_> {
         }
         // The line to look for is the first that the file lacks.
         let lines = || self.find.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty()).take(50);
-        let wanted = lines().find(|line| memmem::find(text, line).is_none()).or(lines().next());
+        // Failing that, it is the first whose end differs, as by trailing spaces.
+        let lacks = |part: &[u8]| memmem::find(text, part).is_none();
+        let wanted =
+            lines().find(|line| lacks(line)).or_else(|| lines().find(|line| lacks(&[line, &b"\n"[..]].concat())));
+        let wanted = wanted.or(lines().next());
         match wanted.and_then(|wanted| nearest_line(text, wanted.trim_ascii())) {
             Some((number, line)) => format!(
-                "copy it exactly, with its spaces, tabs and accents. The nearest is line {number}:\n{}",
+                "copy it exactly, with its spaces, tabs and accents. The nearest is line {number}{}:\n{}",
+                if line.ends_with(b" ") || line.ends_with(b"\t") { ", which ends in white space" } else { "" },
                 excerpt(line, 0)
             ),
             None => "no line is like it, so read the file again".into(),

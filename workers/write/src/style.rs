@@ -85,10 +85,14 @@ pub fn is_other_encoding(text: &[u8]) -> bool {
     !text.is_ascii() && text.utf8_chunks().all(|chunk| chunk.valid().is_ascii())
 }
 
+/// Western text in UTF-16 or UTF-32 has a NUL for every second byte, or more.
+pub fn is_wide(text: &[u8]) -> bool {
+    3 * memchr_iter(0, text).count() > text.len()
+}
+
 /// Refuses to mix two encodings in one file.
 pub fn check_fits(text: &[u8], added: &[u8], shown: &str) -> Result<(), Failure> {
-    // Western text in UTF-16 or UTF-32 has a NUL for every second byte, or more.
-    if 3 * memchr_iter(0, text).count() > text.len() && text.iter().any(|byte| *byte != 0) {
+    if is_wide(text) {
         return Err(Code::Unsupported.because(format!(
             "{shown} is binary, UTF-32, or UTF-16 with no byte-order mark, so text cannot be added; \
              convert the file first, or write its bytes with fs_write and base64"

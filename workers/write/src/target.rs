@@ -26,7 +26,6 @@ impl Stamp {
 pub struct Target<'a> {
     scope: &'a Scope<'a>,
     place: &'a Place,
-    // Before the file, so that the lock goes first: closing the old inode frees its blocks.
     slot: Slot<'a>,
     pub file: File,
     pub stat: Stat,
@@ -48,6 +47,12 @@ impl<'a> Target<'a> {
         let (file, stat) = place.open_file(&scope.show(place))?;
         check_writable(scope, place)?;
         Ok(Target { scope, place, slot, file, stat })
+    }
+
+    /// Gives up the lock, but leaves the old inode open until the worker exits. The last close
+    /// frees its blocks, which can take as long as the write, and the answer need not wait for it.
+    pub fn finish(self) {
+        std::mem::forget(self.file);
     }
 
     /// Returns the notes for the result, each on a line of its own.

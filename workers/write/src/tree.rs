@@ -5,13 +5,13 @@ use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use bulkhead_paths::{Folder, Place, TEMPORARY_PREFIX};
+use bulkhead_paths::{Folder, Place};
 use bulkhead_protocol::{Code, Failure};
 use rustix::fs::{self, Access, AtFlags, FileType, RawDir, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 
 use crate::target::Stamp;
-use crate::{Scope, counted, kind};
+use crate::{Scope, counted, fresh, kind};
 
 const MAX_ENTRIES: usize = 2_000_000;
 /// Each level holds descriptors open.
@@ -72,13 +72,14 @@ pub fn survey(scope: &Scope, place: &Place, purpose: Purpose) -> Result<Node, Fa
         let (folder, _) = place.at().map_err(scope.failed("reach", place))?;
         may_change(folder).map_err(scope.failed("remove", place))?;
     }
-    Survey { scope, purpose, entries: 0 }.node(place, OsString::new(), kind(&stat), 0)
+    Survey { scope, purpose, entries: 0, litter: fresh::temporary() }.node(place, OsString::new(), kind(&stat), 0)
 }
 
 struct Survey<'a> {
     scope: &'a Scope<'a>,
     purpose: Purpose,
     entries: usize,
+    litter: String,
 }
 
 impl Survey<'_> {
@@ -100,7 +101,7 @@ impl Survey<'_> {
                 }
                 Kind::Folder(self.children(place, asks, depth)?)
             }
-            _ if name.as_bytes().starts_with(TEMPORARY_PREFIX.as_bytes()) => Kind::Litter,
+            _ if name == *self.litter => Kind::Litter,
             FileType::Symlink => Kind::Symlink(place.read_link().map_err(scope.failed("read", place))?),
             FileType::RegularFile => Kind::File,
             _ => Kind::Special,

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 
 use bulkhead_paths::{Follow, Place};
 use bulkhead_protocol::args::{FsWrite, WriteMode};
@@ -89,11 +89,13 @@ fn change(scope: &Scope, place: &Place, bytes: &[u8], is_text: bool, appends: bo
         ("appended to", body.len(), String::new())
     } else {
         let notes = target.replace(|draft| {
+            (&target.file).rewind()?;
             draft.copy_from(&target.file, &target.stat)?;
             draft.file.write_all(&body)
         })?;
         ("appended to", body.len(), notes)
     };
+    target.finish();
     let kept: Vec<_> = [
         mark.name().map(|name| format!("{name} byte-order mark")),
         matches!(text, Cow::Owned(_)).then(|| format!("{} line ends", style::line_end(old).escape_ascii())),
