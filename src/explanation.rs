@@ -60,7 +60,7 @@ pub fn explain(tool: &'static Tool, path: &str, policy: Policy, lock: Option<Loc
     let mut steps = vec![step("capability", enabled), step("lock", unlocked)];
 
     // These act on a symlink itself.
-    let follow = if matches!(tool.name, "fs_stat" | "fs_move" | "fs_delete") { Follow::No } else { Follow::Yes };
+    let follow = if matches!(tool.name, "fs_move" | "fs_delete") { Follow::No } else { Follow::Yes };
     match boundary.resolve(path, follow) {
         Err(failure) => steps.push(step("path", Err(with_deny_rule(&boundary, path, follow, failure)))),
         Ok(place) => {

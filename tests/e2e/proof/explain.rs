@@ -12,6 +12,8 @@ fn it_agrees_with_the_real_call() {
     let mut client = world.serve_unlocked(&[]);
     let mut codes = std::collections::BTreeSet::new();
     for (tool, key, rest) in [
+        ("fs_read", "path", json!({})),
+        ("fs_stat", "path", json!({})),
         ("fs_write", "path", json!({ "text": "x", "mode": "append" })),
         ("fs_edit", "path", json!({ "find": "#", "replace": "##" })),
         ("fs_copy", "dst", json!({ "src": "source", "overwrite": true })),
