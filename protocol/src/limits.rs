@@ -23,6 +23,11 @@ pub const LEASE_IDLE: Duration = Duration::from_secs(30 * 60);
 pub const LEASE_HARD: Duration = Duration::from_secs(4 * 3600);
 pub const LEASE_MAX: Duration = Duration::from_secs(8 * 3600);
 
+/// The Control Center listens on one of these, above the range from which Linux picks ports. No
+/// command may connect to one, or listen on one: a page that it served there could leave a service
+/// worker in the user's browser.
+pub const CONTROL_CENTER_PORTS: std::ops::RangeInclusive<u16> = 61_740..=61_755;
+
 pub const RUNNING_CALLS: usize = 64;
 pub const QUEUED_CALLS: usize = 512;
 
