@@ -4,10 +4,13 @@
 mod audit_log;
 mod cli;
 mod commands;
+mod config_edit;
 mod explanation;
 mod operator;
 mod profile_view;
 mod servers;
+#[allow(dead_code)]
+mod user_file;
 
 use std::io::Write;
 use std::process::ExitCode;

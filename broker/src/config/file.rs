@@ -46,7 +46,7 @@ pub struct AuditTable {
 
 /// `None` if there is no such file.
 pub fn read(path: &Path) -> Result<Option<Layer>> {
-    let parse = || {
+    let load = || {
         let bytes = match fs::read(path) {
             // A dangling symlink is a configuration that went missing, not the lack of one.
             Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => return Ok(None),
@@ -54,12 +54,16 @@ pub fn read(path: &Path) -> Result<Option<Layer>> {
         };
         let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
         ensure!(!damaged, "it is not valid UTF-8; save it in that encoding");
-        let layer: Layer = toml::from_str(&text)?;
-        ensure!(layer.roots.is_empty(), "`roots` belongs in a [workspace.\"PATH\"] table");
-        ensure!(layer.workspace.values().all(|table| table.workspace.is_empty()), "workspace tables do not nest");
-        Ok(Some(layer))
+        parse(&text).map(Some)
     };
-    parse().with_context(|| format!("in the configuration file {path:?}"))
+    load().with_context(|| format!("in the configuration file {path:?}"))
+}
+
+pub fn parse(text: &str) -> Result<Layer> {
+    let layer: Layer = toml::from_str(text)?;
+    ensure!(layer.roots.is_empty(), "`roots` belongs in a [workspace.\"PATH\"] table");
+    ensure!(layer.workspace.values().all(|table| table.workspace.is_empty()), "workspace tables do not nest");
+    Ok(layer)
 }
 
 impl Layer {

@@ -118,6 +118,11 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
     Ok(Config { policy, audit })
 }
 
+/// Whether `text` would do as a configuration file.
+pub fn check(text: &str) -> Result<()> {
+    file::parse(text).map(drop)
+}
+
 /// Makes the files of Bulkhead's own that workers are granted.
 pub fn make_places(dirs: &Dirs, policy: &Policy) -> Result<()> {
     make_private(&dirs.state)?;
