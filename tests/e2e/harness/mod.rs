@@ -2,12 +2,16 @@
 
 #![allow(dead_code, unused_imports, reason = "each part serves some of the stories")]
 
+mod claude;
 mod client;
+mod node;
 mod world;
 
 use std::time::{Duration, Instant};
 
+pub use claude::Claude;
 pub use client::{Answer, Client, is_alive};
+pub use node::Node;
 pub use serde_json::{Value, json};
 pub use world::{Ran, World};
 
