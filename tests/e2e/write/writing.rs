@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, chown};
 
 use super::*;
-use crate::harness::{assert_has, is_root, skip};
+use crate::harness::{assert_has, assert_lacks, is_root, skip};
 
 const ACL: &str = "system.posix_acl_access";
 
@@ -204,4 +204,14 @@ fn only_user_attributes_are_set() {
     assert_eq!(xattr(world.outside.join("link"), "user.note"), None);
     client.call("fs_xattr_set", json!({ "path": "dir", "name": "user.raw", "value_b64": "AP8=" })).ok();
     assert_eq!(xattr(world.ws.join("dir"), "user.raw").unwrap(), b"\0\xff");
+}
+
+#[test]
+fn a_line_that_is_appended_to_an_unfinished_one_gets_a_note() {
+    let (world, mut client) = after("printf one >a");
+    assert_has(&client.append("a", "two\n").ok(), "continues its last line");
+    for text in ["three\n", "fo", "ur", "\nfive\n"] {
+        assert_lacks(&client.append("a", text).ok(), "note");
+    }
+    assert_eq!(world.read("a"), "onetwo\nthree\nfour\nfive\n");
 }

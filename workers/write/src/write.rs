@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use bulkhead_paths::{Follow, Place};
 use bulkhead_protocol::args::{FsWrite, WriteMode};
@@ -80,6 +80,10 @@ fn change(scope: &Scope, place: &Place, bytes: &[u8], is_text: bool, appends: bo
     let text = style::with_line_end(unmarked, style::line_end(old));
     let body = mark.encode(&text);
 
+    let is_whole_line =
+        is_text && bytes.ends_with(b"\n") && !unmarked.starts_with(b"\n") && !unmarked.starts_with(b"\r");
+    let runs_on = appends && is_whole_line && !old.is_empty() && ends_within_a_line(&target.file, mark);
+
     let (verb, length, mut notes) = if !appends {
         let notes =
             target.replace(|draft| [&mark.bytes(), &body].iter().try_for_each(|part| draft.file.write_all(part)))?;
@@ -109,7 +113,16 @@ fn change(scope: &Scope, place: &Place, bytes: &[u8], is_text: bool, appends: bo
     if !bytes.is_ascii() && style::is_other_encoding(old) {
         notes += "\nnote: the old content was not UTF-8, and the new content is";
     }
+    if runs_on {
+        notes += "\nnote: the file had no last line end, so the text continues its last line";
+    }
     Ok(format!("{verb} {shown}: {}{notes}", counted(length, "byte")))
+}
+
+fn ends_within_a_line(mut file: &File, mark: Mark) -> bool {
+    let mut last = mark.encode(b"\n").into_owned();
+    let read = file.seek(SeekFrom::End(-(last.len() as i64))).and_then(|_| file.read_exact(&mut last));
+    read.is_ok() && !matches!(mark.decode(&last).0[..], [b'\n' | b'\r'])
 }
 
 /// For a file too large to copy for each addition. A failed write is taken back.
