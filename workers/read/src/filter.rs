@@ -1,6 +1,7 @@
 //! A caller's glob. With no slash it is matched against names, at any depth, and otherwise
 //! against the path from the folder of the call or from the first root.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +9,7 @@ use bulkhead_paths::Boundary;
 use bulkhead_protocol::policy::expand_home;
 use bulkhead_protocol::{Code, Failure};
 use globset::{GlobBuilder, GlobSet};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::answer::echo;
 
@@ -50,7 +52,7 @@ impl Filter {
             _ => globset::escape(&c.to_string()),
         };
         let depth = if bases.is_empty() { "" } else { "**/" };
-        let glob = format!("{depth}*{}*", part.chars().map(letter).collect::<String>());
+        let glob = format!("{depth}*{}*", part.nfc().map(letter).collect::<String>());
         let case = if any_case { "in any case" } else { "case-sensitive" };
         Ok(Filter {
             globs: compile(&[&glob], !bases.is_empty(), any_case)?,
@@ -106,10 +108,13 @@ fn anchor(boundary: &Boundary, start: &Path, pattern: &str) -> Result<(Vec<PathB
 }
 
 fn compile(globs: &[&str], for_paths: bool, any_case: bool) -> Result<GlobSet, Failure> {
-    let build = |glob: &&str| {
+    // An accent may be stored with its letter or after it, and the two look the same.
+    let forms = globs.iter().flat_map(|glob| [glob.to_string(), glob.nfc().collect(), glob.nfd().collect()]);
+    let build = |glob: &String| {
         GlobBuilder::new(glob).literal_separator(for_paths).backslash_escape(false).case_insensitive(any_case).build()
     };
-    globs.iter().map(build).collect::<Result<Vec<_>, _>>().and_then(GlobSet::new).map_err(|error| {
+    let globs = forms.collect::<BTreeSet<String>>().iter().map(build).collect::<Result<Vec<_>, _>>();
+    globs.and_then(GlobSet::new).map_err(|error| {
         let cause = echo(&error.kind().to_string());
         Code::InvalidArguments.because(format!("the glob is not valid: {cause}; write a literal `[` as `[[]`"))
     })

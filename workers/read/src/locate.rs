@@ -54,7 +54,7 @@ pub fn root_is_there(place: &Place) -> Result<(), Failure> {
     match place.nearest().0.ancestors().last() {
         Some(root) if fs::fstat(root).is_ok_and(|stat| stat.st_nlink == 0) => Err(Code::NotFound.because(format!(
             "the root {} was deleted after the server opened it; once it is there again, ask the user to run \
-             `bulkhead reload`",
+             `bulkhead reload`, or to restart a server that was started in it",
             quote(root.path())
         ))),
         _ => Ok(()),

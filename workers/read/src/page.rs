@@ -35,10 +35,10 @@ impl Page {
         let Source { form, size, .. } = *source;
         // A little more, to see whether a character goes on past the end.
         let mut bytes = source.bytes(window.start..window.start + window.file_bytes as u64 + 8)?;
-        let last_line = window.lines.and_then(|lines| form.past_each(b'\n', &bytes).nth(lines as usize - 1));
+        let last_line = window.lines.and_then(|lines| form.line_ends(&bytes).nth(lines as usize - 1));
         let wanted = last_line.map_or(size.saturating_sub(window.start), |end| end as u64);
         let mut most = window.file_bytes.min(wanted as usize).min(bytes.len());
-        if is_binary(&source.head) && form.has_nul(&bytes[..most]) {
+        if is_binary(&source.head) && form.has(0, &bytes[..most]) {
             return Ok(Page::note(format!(
                 "This file of {size} bytes holds NUL bytes: it is binary, or text in an encoding other than UTF-8 \
                  and UTF-16 with a byte-order mark. fs_read with as=base64 gives its bytes."
@@ -71,14 +71,14 @@ impl Page {
 
 /// Where to end a page of at most `most` bytes. It always takes one character, so paging ends.
 fn cut(form: Form, bytes: &[u8], most: usize, whole_lines: bool) -> usize {
-    let line_end = whole_lines.then(|| form.past_each(b'\n', &bytes[..most]).next_back()).flatten();
+    let line_end = whole_lines.then(|| form.line_ends(&bytes[..most]).next_back()).flatten();
     let character_end = || (most..=bytes.len()).map(|at| form.floor(bytes, at)).find(|end| *end > 0);
     line_end.or_else(character_end).unwrap_or(0)
 }
 
 fn way_on(source: &Source, window: Window, page: &[u8]) -> String {
     let (start, end, size) = (window.start, window.start + page.len() as u64, source.size);
-    let line_ends = || source.form.past_each(b'\n', page);
+    let line_ends = || source.form.line_ends(page);
     match window.line {
         Some(first) if line_ends().next_back() == Some(page.len()) => {
             let next = first + line_ends().count() as u64;

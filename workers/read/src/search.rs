@@ -8,6 +8,7 @@ use bulkhead_paths::{Boundary, Follow};
 use bulkhead_protocol::args::FsSearch;
 use bulkhead_protocol::limits::MB;
 use bulkhead_protocol::{Block, Code, Failure, Reply};
+use grep_matcher::LineTerminator;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::SearcherBuilder;
 use rustix::buffer::spare_capacity;
@@ -18,7 +19,7 @@ use crate::filter::Filter;
 use crate::locate::Located;
 use crate::rows::{After, Amount};
 use crate::snippet::{BREAK, Snippets};
-use crate::source::{PIECE, is_binary};
+use crate::source::{Form, PIECE, is_binary};
 use crate::walk::{Entry, Outcome, Purpose, Walk};
 
 const RESULTS: usize = 200;
@@ -52,9 +53,9 @@ pub fn search(boundary: &Boundary, args: FsSearch) -> Result<Reply, Failure> {
         after: after.as_ref(),
         limit: Amount { results, bytes: max_bytes(args.max_bytes)? },
     };
-    let (matcher, mode) = matcher(&args)?;
+    let (matcher, mode) = matcher(&args, b'\n')?;
     let tally = Tally::default();
-    let rows = walk.run(|| visitor(&walk, matcher.clone(), context, files_only, &tally))?;
+    let rows = walk.run(|| visitor(&walk, &args, matcher.clone(), context, &tally))?;
     let mut reply = rows.answer(boundary, |ignored| {
         let filter = filter.as_ref().map_or("no glob", |filter| &filter.meaning);
         let [texts, binaries] = [&tally.texts, &tally.binaries].map(|count| count.load(Ordering::Relaxed));
@@ -72,7 +73,7 @@ pub fn search(boundary: &Boundary, args: FsSearch) -> Result<Reply, Failure> {
 }
 
 /// The matcher, and its mode in words.
-fn matcher(args: &FsSearch) -> Result<(RegexMatcher, String), Failure> {
+fn matcher(args: &FsSearch, line_end: u8) -> Result<(RegexMatcher, String), Failure> {
     let (query, regex) = (&args.query, args.regex.unwrap_or(false));
     if query.is_empty() || query.contains('\n') {
         return Err(Code::InvalidArguments.because("`query` is empty or holds a line end; give a part of one line"));
@@ -82,7 +83,7 @@ fn matcher(args: &FsSearch) -> Result<(RegexMatcher, String), Failure> {
     let mut builder = RegexMatcherBuilder::new();
     builder.fixed_strings(!regex).case_smart(sensitive.is_none()).case_insensitive(sensitive == Some(false));
     // `$` matches before CRLF too, while a bare LF still ends a line.
-    builder.multi_line(true).crlf(true).line_terminator(Some(b'\n'));
+    builder.multi_line(true).crlf(true).line_terminator(Some(line_end));
     let matcher = builder.size_limit(10 * MB).dfa_size_limit(10 * MB).build(query).map_err(|error| {
         let cause = echo(error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: "));
         Code::InvalidArguments.because(format!("`query` cannot be compiled: {cause}; mend it, or use regex=false"))
@@ -104,14 +105,20 @@ struct Tally {
 
 fn visitor(
     walk: &Walk,
-    matcher: RegexMatcher,
+    args: &FsSearch,
+    usual: RegexMatcher,
     context: usize,
-    files_only: bool,
     tally: &Tally,
 ) -> impl FnMut(&Entry, &mut Outcome) {
-    let mut builder = SearcherBuilder::new();
-    builder.line_number(!files_only).before_context(context).after_context(context);
-    let mut searcher = builder.heap_limit(Some(LINE_MB * MB)).build();
+    let files_only = args.files_only.unwrap_or(false);
+    let searcher = move |line_end| {
+        let mut builder = SearcherBuilder::new();
+        builder.line_number(!files_only).before_context(context).after_context(context);
+        builder.line_terminator(LineTerminator::byte(line_end)).heap_limit(Some(LINE_MB * MB)).build()
+    };
+    let mut usual = (usual, searcher(b'\n'));
+    // Few files have lines that end in CR, so their pair is made only when one turns up.
+    let mut for_cr = None;
     let mut start = Vec::with_capacity(PIECE as usize);
     move |entry, outcome| {
         let rest = match read_start(entry, &mut start) {
@@ -123,9 +130,15 @@ fn visitor(
             return;
         }
         tally.texts.fetch_add(1, Ordering::Relaxed);
+        let special = match Form::of(&start).line_end {
+            b'\n' => None,
+            end => for_cr.get_or_insert_with(|| Some((matcher(args, end).ok()?.0, searcher(end)))).as_mut(),
+        };
+        let (matcher, searcher) = special.unwrap_or(&mut usual);
+        let matcher = &*matcher;
         let snippets = Snippets {
             boundary: walk.boundary,
-            matcher: &matcher,
+            matcher,
             path: &entry.path,
             after: walk.after.filter(|after| after.path == entry.path).map_or(0, |after| after.line),
             files_only,
@@ -135,8 +148,8 @@ fn visitor(
             counted: false,
         };
         let searched = match rest {
-            None => searcher.search_slice(&matcher, &start, snippets),
-            Some(rest) => searcher.search_reader(&matcher, start.as_slice().chain(rest), snippets),
+            None => searcher.search_slice(matcher, &start, snippets),
+            Some(rest) => searcher.search_reader(matcher, start.as_slice().chain(rest), snippets),
         };
         match searched {
             Ok(()) => {}

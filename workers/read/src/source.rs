@@ -20,13 +20,19 @@ pub struct Form {
     pub encoding: &'static Encoding,
     /// The length of the mark.
     pub mark: u64,
+    /// The character that ends a line.
+    pub line_end: u8,
 }
 
 impl Form {
-    pub const UTF_8: Form = Form { encoding: UTF_8, mark: 0 };
+    pub const UTF_8: Form = Form { encoding: UTF_8, mark: 0, line_end: b'\n' };
 
-    pub fn of(head: &[u8]) -> Form {
-        Encoding::for_bom(head).map_or(Form::UTF_8, |(encoding, mark)| Form { encoding, mark: mark as u64 })
+    /// `start` is the first [`PIECE`] of the file, or less if that holds a line feed.
+    pub fn of(start: &[u8]) -> Form {
+        let (encoding, mark) = Encoding::for_bom(start).unwrap_or((UTF_8, 0));
+        let form = Form { encoding, mark: mark as u64, ..Form::UTF_8 };
+        // As some spreadsheets on a Mac save text.
+        if !form.has(b'\n', start) && form.has(b'\r', start) { Form { line_end: b'\r', ..form } } else { form }
     }
 
     /// The bytes in one code unit.
@@ -35,7 +41,7 @@ impl Form {
     }
 
     /// The position just past each `ascii` character. `bytes` must start on a code unit.
-    pub fn past_each(self, ascii: u8, bytes: &[u8]) -> impl DoubleEndedIterator<Item = usize> {
+    fn past_each(self, ascii: u8, bytes: &[u8]) -> impl DoubleEndedIterator<Item = usize> {
         let wide = if self.encoding == UTF_16BE { [0, ascii] } else { [ascii, 0] };
         memchr::memchr_iter(ascii, bytes).filter_map(move |at| match self.unit() {
             1 => Some(at + 1),
@@ -43,8 +49,13 @@ impl Form {
         })
     }
 
-    pub fn has_nul(self, bytes: &[u8]) -> bool {
-        self.past_each(0, bytes).next().is_some()
+    pub fn has(self, ascii: u8, bytes: &[u8]) -> bool {
+        self.past_each(ascii, bytes).next().is_some()
+    }
+
+    /// The position just past each line end.
+    pub fn line_ends(self, bytes: &[u8]) -> impl DoubleEndedIterator<Item = usize> {
+        self.past_each(self.line_end, bytes)
     }
 
     /// The last position up to `at` that splits no character. `bytes` must start on a code unit.
@@ -63,7 +74,8 @@ impl Form {
 
 /// Git's rule: a NUL near the start.
 pub fn is_binary(start: &[u8]) -> bool {
-    Form::of(start).has_nul(&start[..start.len().min(HEAD)])
+    let head = &start[..start.len().min(HEAD)];
+    Form::of(head).has(0, head)
 }
 
 pub struct Source {
@@ -81,6 +93,9 @@ impl Source {
         let mut source = Source { file, shown, size: stat.st_size as u64, head: Vec::new(), form: Form::UTF_8 };
         source.head = source.bytes(0..HEAD as u64)?;
         source.form = Form::of(&source.head);
+        if !source.form.has(b'\n', &source.head) {
+            source.form = Form::of(&source.bytes(0..PIECE)?);
+        }
         Ok(source)
     }
 
@@ -120,7 +135,7 @@ impl Source {
             if line == number {
                 break;
             }
-            for past in self.form.past_each(b'\n', &self.bytes(from..from + PIECE)?).take((number - line) as usize) {
+            for past in self.form.line_ends(&self.bytes(from..from + PIECE)?).take((number - line) as usize) {
                 (line, start) = (line + 1, from + past as u64);
             }
         }
@@ -133,7 +148,7 @@ impl Source {
         for piece in (0..self.size.div_ceil(PIECE)).rev() {
             let from = piece * PIECE;
             let bytes = self.bytes(from..from + PIECE)?;
-            let starts = self.form.past_each(b'\n', &bytes).rev().map(|past| from + past as u64);
+            let starts = self.form.line_ends(&bytes).rev().map(|past| from + past as u64);
             for start in starts.filter(|start| *start < self.size) {
                 count -= 1;
                 if count == 0 {
