@@ -12,7 +12,9 @@ use bulkhead_protocol::policy::Policy;
 use clap::{Args, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
-use crate::commands::{audit, call, doctor, explain, lock, profiles, reload, selftest, serve, status, stop, unlock};
+use crate::commands::{
+    audit, call, doctor, explain, lock, profiles, reload, run, selftest, serve, status, stop, unlock,
+};
 
 /// An MCP server that lets an agent work on this machine while the kernel keeps it in the workspace.
 #[derive(Parser)]
@@ -29,6 +31,7 @@ pub struct Cli {
 pub enum Command {
     Serve(serve::Serve),
     Call(call::Call),
+    Run(run::Run),
     Status(status::Status),
     Unlock(unlock::Unlock),
     Lock(lock::Lock),
@@ -46,6 +49,7 @@ impl Command {
         match self {
             Command::Serve(command) => command.run(),
             Command::Call(command) => command.run(),
+            Command::Run(command) => command.run(),
             Command::Status(command) => command.run(),
             Command::Unlock(command) => command.run(),
             Command::Lock(command) => command.run(),

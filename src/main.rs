@@ -32,6 +32,8 @@ fn main() -> ExitCode {
 fn run() -> Result<ExitCode> {
     // Nothing that our own parent left open may reach a sandboxed process.
     bulkhead_sandbox::sys::close_other_fds(&[])?;
+    // `process_kill` knows our processes by this name, whatever the file is called.
+    rustix::thread::set_name(c"bulkhead")?;
     let mut arguments = std::env::args_os().skip(1).map(|argument| argument.into_string().unwrap_or_default());
     match arguments.next().as_deref() {
         Some("__template") => bulkhead_runtime::template::run(bulkhead_runtime::dispatch)?,

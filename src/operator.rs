@@ -2,17 +2,25 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::Shutdown;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result, anyhow, bail};
 use bulkhead_broker::config::Options;
 use bulkhead_broker::{Mode, Server};
+use bulkhead_protocol::command::Exit;
 use serde_json::{Value, json};
 
-/// The MCP result of the call.
-pub fn call(options: Options, tool: &str, arguments: Value) -> Result<Value> {
+/// The MCP result of the call, and how its command ended. `streams` are for that command.
+pub fn call(
+    options: Options,
+    tool: &str,
+    arguments: Value,
+    streams: Option<[OwnedFd; 3]>,
+) -> Result<(Value, Option<Exit>)> {
     let (client, served) = UnixStream::pair()?;
-    let server = Server::start(options, Mode::Operator, [served.try_clone()?.into(), served.into()])?;
+    let mut server = Server::start(options, Mode::Operator, [served.try_clone()?.into(), served.into()])?;
+    streams.into_iter().for_each(|streams| server.attach(streams));
     let meta = json!({
         "io.modelcontextprotocol/protocolVersion": "2026-07-28",
         "io.modelcontextprotocol/clientInfo": { "name": "bulkhead", "version": env!("CARGO_PKG_VERSION") },
@@ -26,11 +34,11 @@ pub fn call(options: Options, tool: &str, arguments: Value) -> Result<Value> {
         BufReader::new(&client).read_line(&mut line)?;
         client.shutdown(Shutdown::Both).map(|()| line)
     });
-    server.run()?;
+    let exit = server.run()?;
     let line = asking.join().map_err(|_| anyhow!("the client thread panicked"))?.unwrap_or_default();
     let mut response: Value = serde_json::from_str(&line).ok().context("the call was interrupted")?;
     if let Some(message) = response["error"]["message"].as_str() {
         bail!("{message}");
     }
-    Ok(response["result"].take())
+    Ok((response["result"].take(), exit))
 }

@@ -53,12 +53,12 @@ impl<'a> View<'a> {
     /// Whether some form of this system call can go through.
     pub fn may_call(&self, name: &str) -> bool {
         let rules = || self.profile.rules.iter().filter(|rule| rule.calls.iter().any(|call| call == name));
-        let passes = |rule: &Rule| matches!(rule.answer, None | Some(Answer::Ask));
+        let passes = |rule: &Rule| matches!(rule.answer, None | Some(Answer::Ask | Answer::AskOnly));
         rules().any(passes) && rules().all(|rule| passes(rule) || !rule.when.is_empty())
     }
 
     pub fn resolve(&self, grant: &Grant) -> Result<Vec<PathBuf>> {
-        grant.resolve(self.policy)
+        self.profile.resolve(grant, self.policy)
     }
 
     pub fn json(&self) -> Result<Value> {
@@ -151,6 +151,7 @@ fn describe(rule: &Rule, calls: &str) -> String {
     let verb = match rule.answer {
         None => "allow".into(),
         Some(Answer::Ask) => "ask the supervisor about".into(),
+        Some(Answer::AskOnly) => "have the supervisor alone carry out".into(),
         Some(answer) => format!("answer {} to", word(answer)),
     };
     let when: Vec<_> = rule.when.iter().map(condition).collect();

@@ -1,17 +1,17 @@
 //! A call's way through the broker: the queue, the gate, a worker, and one record at the end.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io;
+use std::os::fd::AsFd;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use bulkhead_protocol::limits::{QUEUED_CALLS, RUNNING_CALLS};
-use bulkhead_protocol::messages::{Briefing, CallId, Notice, Report, Request};
-use bulkhead_protocol::text::{clip, quote};
+use bulkhead_protocol::messages::{CallId, Notice, Request};
 use bulkhead_protocol::{Call, Code, Failure, Tool};
-use bulkhead_sandbox::syscall_name;
 
 use crate::gate::Gate;
+use crate::heard::{Heard, hear, hear_last};
+use crate::jobs::{JobId, Provision};
 use crate::lease;
 use crate::pool::Worker;
 use crate::record::{Outcome, Record};
@@ -29,7 +29,10 @@ pub struct Running {
     tool: &'static Tool,
     record: Record,
     pub worker: Worker,
-    pub deadline: Instant,
+    /// The job that it starts.
+    job: Option<JobId>,
+    /// None for `bulkhead run`, which the operator ends.
+    pub deadline: Option<Instant>,
 }
 
 /// How a call ends.
@@ -50,7 +53,7 @@ impl Server {
                 ensure!(id > self.calls.last_id, "it used a call id twice");
                 self.calls.last_id = id;
                 let mut record = self.record(call.tool().name);
-                record.describe(&call);
+                record.describe(&call, self.audit.settings.arguments);
                 let gate = Gate { server: &self.id, policy: &self.pool.policy, lease: &self.lease };
                 if let Err(refusal) = gate.check(call.tool()) {
                     self.close(id, record, End::Failed(refusal));
@@ -94,78 +97,70 @@ impl Server {
         while self.calls.running.len() < RUNNING_CALLS
             && let Some((id, call, mut record)) = self.calls.queue.pop_front()
         {
-            let (tool, deadline) = (call.tool(), Instant::now() + call.arguments().time_limit());
+            let deadline = self.jobs.attached.is_none().then(|| Instant::now() + call.arguments().time_limit());
+            let tool = call.tool();
             match self.start_call(id, call, &mut record) {
-                Ok(worker) => drop(self.calls.running.insert(id, Running { tool, record, worker, deadline })),
+                Ok((worker, job)) => {
+                    drop(self.calls.running.insert(id, Running { tool, record, worker, job, deadline }))
+                }
                 Err(failure) => self.close(id, record, End::Failed(failure)),
             }
         }
     }
 
-    fn start_call(&mut self, id: CallId, call: Call, record: &mut Record) -> Result<Worker, Failure> {
+    fn start_call(&mut self, id: CallId, call: Call, record: &mut Record) -> Result<(Worker, Option<JobId>), Failure> {
         let no_worker =
             |error: anyhow::Error| Code::IoError.because(format!("no worker could be started: {error:#}; try again"));
         // The lock may have closed while the call was queued, and then no template is to start.
         Gate { server: &self.id, policy: &self.pool.policy, lease: &self.lease }.check(call.tool())?;
+        let Provision { briefing, fds, job } = self.provide(&call)?;
         record.profile_hash = Some(self.pool.prepare(call.tool(), &mut self.children).map_err(no_worker)?);
-        let briefing = match call {
-            Call::WorkspaceInfo(_) => Briefing::Lock(self.lock_state().for_agent(&self.id)),
-            Call::FsDelete(_) => {
-                Briefing::LocalTime(jiff::ZonedDateTime::now().strftime("%Y-%m-%dT%H:%M:%S").to_string())
-            }
-            _ => Briefing::Nothing,
-        };
+        record.job = job.as_ref().map(|job| job.id.to_string()).or(record.job.take());
         let gate = Gate { server: &self.id, policy: &self.pool.policy, lease: &self.lease };
         let admitted = gate.admit(call, record, &mut self.audit)?;
-        let (worker, stream) = self.pool.assign(admitted, briefing, &[]).map_err(|error| no_worker(error.into()))?;
+        self.jobs.apply(&admitted);
+        let fds: Vec<_> = fds.iter().map(AsFd::as_fd).collect();
+        let (worker, stream) = self.pool.assign(admitted, briefing, &fds).map_err(|error| no_worker(error.into()))?;
         self.front.tell(Notice::Started(id), Some(stream));
-        Ok(worker)
+        Ok((worker, job.map(|job| self.jobs.add(job))))
     }
 
     /// Hears what the worker of call `id` has to say, if anything.
     pub(crate) fn on_report(&mut self, id: CallId) {
-        let Some(running) = self.calls.running.get(&id) else { return };
-        let lost = |what: &str| {
-            End::Failed(Code::IoError.because(format!("the worker failed: {what}; try again, or tell the user")))
-        };
-        let report = match running.worker.link.recv_untrusted() {
-            // A peer that died with its call unread resets the link, ahead of its last message.
-            Err(error) if error.kind() == io::ErrorKind::ConnectionReset => running.worker.link.recv_untrusted(),
-            report => report,
-        };
-        let end = match report {
-            // Logged, these would say that the call never reached a worker.
-            Ok(Report::Done(Some(Code::Locked | Code::NotEnabled))) => lost("it broke the protocol"),
-            Ok(Report::Done(code)) => End::Replied(code),
-            Ok(Report::Violation(number)) => End::Failed(Code::SandboxViolation.because(format!(
-                "the worker tried the system call {}, which the `{}` profile forbids, and was ended; tell the user",
-                syscall_name(number),
-                running.tool.profile,
-            ))),
-            Ok(Report::Fault(what)) => lost(&quote(clip(&what, 500))),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
-            Err(error) if error.kind() == io::ErrorKind::InvalidData => lost("it broke the protocol"),
-            Err(_) => lost("it crashed or was killed"),
-        };
-        self.finish(id, end);
+        match self.calls.running.get_mut(&id).map(|running| hear(&running.worker, &mut running.record)) {
+            Some(Heard::Done(code)) => self.finish(id, End::Replied(code)),
+            Some(Heard::Lost(end)) => self.finish(id, end),
+            Some(Heard::Nothing | Heard::News) | None => {}
+        }
     }
 
     pub(crate) fn end_overdue(&mut self) {
         let now = Instant::now();
         let hung = Code::Timeout.because("the worker took too long and was ended; ask for less at a time");
-        self.end_running(|running| running.deadline <= now, End::Failed(hung));
+        self.end_running(|running| running.deadline.is_some_and(|at| at <= now), End::Failed(hung));
+        self.end_overdue_jobs(now);
     }
 
-    /// Returns once no privileged process is left.
-    pub(crate) fn end_privileged(&mut self, why: Failure) {
+    /// Returns once no privileged process is left. `why` is for the calls, and `ending` for the jobs.
+    pub(crate) fn end_privileged(&mut self, why: Failure, ending: &str) {
         self.pool.end_privileged(&mut self.children);
-        // One that finished just before it was ended is logged as what it was.
-        let privileged = self.running_ids(|running| running.tool.needs_unlock());
-        for id in privileged {
-            match self.calls.running[&id].worker.link.recv_untrusted() {
-                Ok(Report::Done(code)) => self.finish(id, End::Replied(code)),
+        for id in self.running_ids(|running| running.tool.needs_unlock()) {
+            // One that finished just before it was ended is logged as what it was.
+            match self.calls.running.get_mut(&id).map(|running| hear_last(&running.worker, &mut running.record)) {
+                Some(Heard::Done(code)) => self.finish(id, End::Replied(code)),
                 _ => self.finish(id, End::Failed(why.clone())),
             }
+        }
+        self.end_jobs(ending);
+    }
+
+    /// After an idle expiry, the calls that were running may finish. Nothing else stays.
+    pub(crate) fn wind_down(&mut self) {
+        if self.pool.has_privileged() && !self.lease.is_unlocked(lease::now()) {
+            if self.running_ids(|running| running.tool.needs_unlock()).is_empty() {
+                self.pool.end_privileged(&mut self.children);
+            }
+            self.end_jobs("ended by a lock, since the lease ran out");
         }
     }
 
@@ -187,12 +182,16 @@ impl Server {
     }
 
     fn finish(&mut self, id: CallId, end: End) {
-        let Some(Running { tool, record, worker, .. }) = self.calls.running.remove(&id) else { return };
+        let Some(Running { tool, record, worker, job, .. }) = self.calls.running.remove(&id) else { return };
         if matches!(end, End::Replied(None)) && tool.needs_unlock() && !tool.read_only {
             self.lease.renew(lease::now());
         }
+        let finished = match job {
+            Some(job) => self.jobs.answered(job, matches!(end, End::Replied(None)), worker, &record),
+            None => Some(worker),
+        };
         self.close(id, record, end);
-        drop(worker);
+        drop(finished);
         self.pool.refill();
     }
 

@@ -15,8 +15,8 @@ impl Admitted {
         self.0
     }
 
-    pub fn tool(&self) -> &'static Tool {
-        self.0.tool()
+    pub fn call(&self) -> &Call {
+        &self.0
     }
 }
 

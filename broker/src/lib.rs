@@ -11,11 +11,16 @@ pub mod control;
 mod dirs;
 mod front;
 mod gate;
+mod heard;
+mod jobs;
 mod lease;
 mod pool;
+mod programs;
 mod record;
+mod scratch;
 mod server;
 
 pub use children::start_afresh;
 pub use dirs::Dirs;
+pub use scratch::Scratch;
 pub use server::{Mode, Server};

@@ -88,7 +88,7 @@ impl Pool {
 
     /// Gives the call to a worker. Returns it, and the stream that the front is to have.
     pub fn assign(&mut self, call: Admitted, briefing: Briefing, fds: &[BorrowedFd]) -> io::Result<(Worker, OwnedFd)> {
-        let line = self.lines.get_mut(call.tool().profile).ok_or(io::ErrorKind::NotFound)?;
+        let line = self.lines.get_mut(call.call().tool().profile).ok_or(io::ErrorKind::NotFound)?;
         let (worker, stream) = match std::iter::from_fn(|| line.spares.pop_front()).find(|(spare, _)| is_waiting(spare))
         {
             Some(spare) => spare,
@@ -114,6 +114,10 @@ impl Pool {
     pub fn template_ended(&mut self, pid: Pid) {
         self.lines.retain(|_, line| line.template.pid != pid);
         self.privileged.retain(|template| *template != pid);
+    }
+
+    pub fn has_privileged(&self) -> bool {
+        !self.privileged.is_empty()
     }
 
     /// Returns once no privileged process is left.

@@ -3,25 +3,51 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
+use bulkhead_protocol::command::{Effects, Exit};
 use bulkhead_protocol::text::clip;
 use bulkhead_protocol::{Call, Code, limits};
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 
 use crate::audit::{Audit, Level};
 
 const PATH_BYTES: usize = 1024;
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Record {
     /// Counts this server's calls. Both lines of a privileged call carry it.
     call: u64,
     root: Option<PathBuf>,
     tool: String,
-    profile: Option<&'static str>,
+    pub profile: Option<&'static str>,
     pub profile_hash: Option<String>,
     paths: Vec<String>,
+    /// The job that the call starts, or is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
+    #[serde(flatten)]
+    pub command: Option<CommandRecord>,
+    /// The process that it signals.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pid: Option<i64>,
     #[serde(skip)]
     arrived: Instant,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct CommandRecord {
+    program: String,
+    /// Of the words, each followed by a NUL.
+    argv_sha256: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    argv: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit: Option<Exit>,
+    #[serde(flatten)]
+    pub effects: Effects,
+    /// Whether it has output that no reply has shown.
+    #[serde(skip)]
+    pub keep: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -34,29 +60,65 @@ pub enum Outcome {
 impl Record {
     pub fn new(call: u64, root: Option<PathBuf>, tool: &str) -> Record {
         let tool = clip(tool, 100);
-        Record { call, root, tool, profile: None, profile_hash: None, paths: Vec::new(), arrived: Instant::now() }
+        Record {
+            call,
+            root,
+            tool,
+            profile: None,
+            profile_hash: None,
+            paths: Vec::new(),
+            job: None,
+            command: None,
+            pid: None,
+            arrived: Instant::now(),
+        }
     }
 
-    pub fn describe(&mut self, call: &Call) {
+    pub fn describe(&mut self, call: &Call, with_arguments: bool) {
         self.profile = Some(call.tool().profile);
         let paths = call.arguments().paths().into_iter().take(limits::READ_MANY_FILES);
         self.paths = paths.map(|path| clip(path, PATH_BYTES)).collect();
+        self.job = call.arguments().job().map(|id| clip(id, 40));
+        if let Call::ProcessKill(args) = call {
+            self.pid = Some(args.pid);
+        }
+        self.command = call.arguments().command().and_then(|line| line.words().ok()).map(|words| CommandRecord {
+            // A whole command line that was given as the program must not get into the log.
+            program: clip(words[0].split(char::is_whitespace).next().unwrap_or_default(), PATH_BYTES),
+            argv_sha256: hex::encode(Sha256::digest(words.join("\0") + "\0")),
+            argv: with_arguments.then(|| words.into_iter().map(String::from).collect()),
+            ..Default::default()
+        });
+    }
+
+    pub fn exit(&self) -> Option<Exit> {
+        self.command.as_ref()?.exit
+    }
+
+    /// A third line for a background job, when it ends.
+    pub fn close_job(self, audit: &mut Audit, ending: &str) {
+        self.write(audit, Level::Info, "job ended", ending);
     }
 
     pub fn close(self, audit: &mut Audit, outcome: Outcome) {
-        #[derive(Serialize)]
-        struct Closed {
-            #[serde(flatten)]
-            record: Record,
-            outcome: &'static str,
-            duration_ms: f64,
-        }
         let (level, outcome) = match outcome {
             Outcome::Ok => (Level::Info, "ok"),
             Outcome::Cancelled => (Level::Info, "cancelled"),
             Outcome::Failed(code) => (if code.is_refusal() { Level::Warn } else { Level::Info }, code.name()),
         };
+        self.write(audit, level, "call", outcome);
+    }
+
+    fn write(self, audit: &mut Audit, level: Level, msg: &str, outcome: &str) {
+        #[derive(Serialize)]
+        struct Closed<'a> {
+            #[serde(flatten)]
+            record: Record,
+            outcome: &'a str,
+            duration_ms: f64,
+        }
+        let was_refused = self.command.as_ref().is_some_and(|command| !command.effects.refused.is_empty());
         let duration_ms = self.arrived.elapsed().as_micros() as f64 / 1000.0;
-        audit.note(level, "call", Closed { record: self, outcome, duration_ms });
+        audit.note(if was_refused { Level::Warn } else { level }, msg, Closed { record: self, outcome, duration_ms });
     }
 }

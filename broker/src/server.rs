@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use bulkhead_protocol::Tool;
+use bulkhead_protocol::command::Exit;
 use bulkhead_protocol::messages::CallId;
+use bulkhead_protocol::policy::Policy;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -21,8 +23,10 @@ use crate::config::{self, Options};
 use crate::control::Listener;
 use crate::dirs::{self, Dirs};
 use crate::front::Front;
+use crate::jobs::{JobId, Jobs};
 use crate::lease::Lease;
 use crate::pool::Pool;
+use crate::scratch::Scratch;
 
 /// How long a worker that has sent its reply may take to report, when the server is ending.
 const LAST_REPORTS: Duration = Duration::from_millis(30);
@@ -42,12 +46,14 @@ pub struct Server {
     pub(crate) lease: Lease,
     pub(crate) audit: Audit,
     pub(crate) calls: Calls,
+    pub(crate) jobs: Jobs,
     pub(crate) pool: Pool,
     pub(crate) front: Front,
     pub(crate) children: Children,
     pub(crate) control: Option<Listener>,
     /// Why the server is about to end.
     pub(crate) stopping: Option<&'static str>,
+    scratch: Option<Scratch>,
     signals: SignalFd,
     /// Wakes the loop when the lease runs out, even if the machine slept meanwhile.
     timer: OwnedFd,
@@ -59,6 +65,7 @@ enum Event {
     Signal,
     Timer,
     Worker(CallId),
+    Job(JobId),
     Control,
     Front,
 }
@@ -89,6 +96,8 @@ impl Server {
             timer: time::timerfd_create(TimerfdClockId::Boottime, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?,
             timer_set_for: None,
             calls: Calls::default(),
+            jobs: Jobs::default(),
+            scratch: None,
             stopping: None,
             id,
             dirs,
@@ -98,6 +107,7 @@ impl Server {
             control,
             signals,
         };
+        server.make_scratch(&server.pool.policy.clone())?;
         let lock = if mode == Mode::Operator { json!({ "state": "operator" }) } else { json!(server.lock_state()) };
         let details = json!({ "version": env!("CARGO_PKG_VERSION"), "pid": std::process::id(), "lock": lock, "policy": server.pool.policy });
         server.note(Level::Info, "server started", details);
@@ -108,8 +118,14 @@ impl Server {
         Ok(server)
     }
 
-    /// Serves until the input ends, a signal comes or the operator says stop.
-    pub fn run(mut self) -> Result<()> {
+    /// Gives the operator's own three streams to the next command.
+    pub fn attach(&mut self, streams: [OwnedFd; 3]) {
+        self.jobs.attached = Some(streams);
+    }
+
+    /// Serves until the input ends, a signal comes or the operator says stop. Returns how the last
+    /// command in the foreground ended.
+    pub fn run(mut self) -> Result<Option<Exit>> {
         let served = self.serve();
         self.control = None;
         let patience = Instant::now() + LAST_REPORTS;
@@ -119,13 +135,21 @@ impl Server {
         }
         self.children.end(|_| true);
         self.cancel_all();
+        self.end_jobs("ended with the server");
         let reason = served.as_ref().map_or_else(|error| format!("{error:#}"), |reason| reason.to_string());
         self.note(
             if served.is_ok() { Level::Info } else { Level::Warn },
             "server stopped",
             json!({ "reason": reason }),
         );
-        served.map(drop)
+        served.map(|_| self.jobs.last_exit)
+    }
+
+    pub(crate) fn make_scratch(&mut self, policy: &Policy) -> Result<()> {
+        if policy.runs_commands() && self.scratch.is_none() {
+            self.scratch = Some(Scratch::make(&policy.places)?);
+        }
+        Ok(())
     }
 
     /// Logs an event of this server's that is not a call.
@@ -152,6 +176,7 @@ impl Server {
                     Event::Signal => self.on_signal()?,
                     Event::Timer => self.timer_set_for = None,
                     Event::Worker(id) => self.on_report(id),
+                    Event::Job(id) => self.on_job_report(id),
                     Event::Control => self.on_control(),
                     Event::Front => self.on_front()?,
                 }
@@ -161,6 +186,7 @@ impl Server {
             }
             self.end_overdue();
             self.start_queued();
+            self.wind_down();
         }
     }
 
@@ -176,10 +202,13 @@ impl Server {
         for (id, running) in &self.calls.running {
             watched.push((Event::Worker(*id), PollFd::new(&running.worker.link, PollFlags::IN)));
         }
+        watched
+            .extend(self.jobs.workers().map(|(id, worker)| (Event::Job(id), PollFd::new(&worker.link, PollFlags::IN))));
         watched.extend(self.control.iter().flat_map(Listener::poll_fds).map(|fd| (Event::Control, fd)));
         watched.push((Event::Front, self.front.poll_fd()));
 
-        let next_deadline = self.calls.running.values().map(|running| running.deadline).min();
+        let deadlines = self.calls.running.values().filter_map(|running| running.deadline);
+        let next_deadline = deadlines.chain(self.jobs.deadlines().map(|(_, at)| at)).min();
         let timeout = next_deadline.map(|at| at.saturating_duration_since(Instant::now()).try_into()).transpose()?;
         let (events, mut fds): (Vec<_>, Vec<_>) = watched.into_iter().unzip();
         rustix::io::retry_on_intr(|| poll(&mut fds, timeout.as_ref()))?;

@@ -2,6 +2,7 @@
 //! Nothing here decides anything; every value that arrives is still untrusted.
 
 pub mod args;
+pub mod command;
 mod failure;
 pub mod limits;
 pub mod messages;

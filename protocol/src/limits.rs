@@ -13,6 +13,20 @@ pub const WRITE_BYTES: usize = 50 * MB;
 pub const LIST_ENTRIES: usize = 5_000;
 pub const WAIT_MS: u64 = 60_000;
 
+pub const RUN_MS: u64 = 30_000;
+pub const RUN_MAX_MS: u64 = 300_000;
+/// How much of a command's output is kept: half from its start and half from its end.
+pub const STDOUT_BYTES: usize = MB;
+pub const STDERR_BYTES: usize = 256 * KB;
+pub const RUNNING_JOBS: usize = 16;
+/// How many ended commands can still be read.
+pub const ENDED_JOBS: usize = 32;
+/// For one command, at one time.
+pub const PROCESSES: usize = 1024;
+pub const THREADS: u64 = 16_384;
+/// From SIGTERM to SIGKILL.
+pub const TERMINATE_GRACE: Duration = Duration::from_secs(2);
+
 pub const REQUEST_LINE_BYTES: usize = 128 * MB;
 /// One message on a link. Arguments must fit; content travels beside it.
 pub const MESSAGE_BYTES: usize = 128 * KB;

@@ -2,6 +2,7 @@
 
 use bincode::{Decode, Encode};
 
+use crate::command::{Charter, Effects, Exit, JobStatus};
 use crate::policy::Policy;
 use crate::{Call, Capability, Code, Failure};
 
@@ -65,7 +66,13 @@ pub enum Briefing {
     Lock(String),
     /// The time on the user's clock, as `2030-12-31T23:59:59`. A worker cannot read the time zone.
     LocalTime(String),
+    Command(Charter),
+    Jobs(Vec<JobStatus>),
 }
+
+/// Broker to the supervisor of a background job: end it, gently at first.
+#[derive(Debug, Encode, Decode)]
+pub struct Terminate;
 
 /// Worker to broker. It holds no file contents and no output.
 #[derive(Debug, Encode, Decode)]
@@ -76,4 +83,9 @@ pub enum Report {
     Violation(i32),
     /// The worker panicked, or could not be confined.
     Fault(String),
+    /// From a supervisor, whenever they have changed.
+    Effects(Effects),
+    /// From a supervisor, once nothing of its command is left. `keep` says that there is output
+    /// which no reply has shown.
+    Exited { exit: Exit, keep: bool },
 }

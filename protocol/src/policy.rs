@@ -1,6 +1,7 @@
 //! The effective policy: what the broker made of the configuration. It holds no secret, since
 //! every template gets a copy.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use bincode::{Decode, Encode};
@@ -19,12 +20,16 @@ pub struct Policy {
     /// one is an exception that the broker accepted.
     #[serde(skip)]
     pub denied: Vec<PathBuf>,
+    /// Those of them that not even a profile's own list of system paths can grant.
+    #[serde(skip)]
+    pub private: Vec<PathBuf>,
     /// Single paths that are protected, such as the running binary.
     #[serde(skip)]
     pub anchored: Vec<PathBuf>,
     pub protect: Vec<String>,
     pub unprotect: Vec<String>,
     pub exec: Exec,
+    pub network: Network,
     #[serde(skip)]
     pub git: Git,
     #[serde(skip)]
@@ -46,6 +51,15 @@ pub struct Exec {
     /// The names of the variables that are passed on.
     pub env: Vec<String>,
     pub kill_any: bool,
+    /// The operator's values of the harmless variables that the command profile names.
+    #[serde(skip)]
+    pub variables: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, Encode, Decode, Serialize)]
+pub struct Network {
+    /// The services on this machine that commands may reach.
+    pub local_ports: Vec<u16>,
 }
 
 /// What matters of the user's own git configuration.
@@ -70,11 +84,22 @@ pub struct Places {
     pub scratch: PathBuf,
     /// `HOME` of commands: one for each workspace.
     pub private_home: PathBuf,
+    /// What one server's supervisors tell each other. No command can reach it.
+    pub supervisors: PathBuf,
 }
 
 impl Policy {
     pub fn enables(&self, capability: Capability) -> bool {
         self.capabilities.contains(&capability)
+    }
+
+    pub fn runs_commands(&self) -> bool {
+        self.capabilities.iter().any(|capability| capability.runs_commands())
+    }
+
+    /// Whether a denied path lies inside a root, so that Landlock cannot grant the root whole.
+    pub fn has_split_root(&self) -> bool {
+        self.denied.iter().any(|denied| self.in_a_root(denied))
     }
 
     pub fn workspace(&self) -> Option<&Path> {
@@ -94,7 +119,15 @@ impl Policy {
             || lost(&old.exec.allow, &self.exec.allow)
             || lost(&old.exec.read, &self.exec.read)
             || lost(&old.exec.env, &self.exec.env)
+            || lost(&old.network.local_ports, &self.network.local_ports)
             || (old.exec.kill_any && !self.exec.kill_any)
+    }
+
+    /// Whether `path` is in a root, and not in a denied part of it.
+    pub fn is_reachable(&self, path: &Path) -> bool {
+        let is_denied_in =
+            |root: &Path| self.denied.iter().any(|denied| denied.starts_with(root) && path.starts_with(denied));
+        self.roots.iter().any(|root| path.starts_with(&root.path) && !is_denied_in(&root.path))
     }
 
     pub fn in_a_root(&self, path: &Path) -> bool {

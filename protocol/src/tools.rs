@@ -25,6 +25,12 @@ pub enum Capability {
     HostProcesses,
 }
 
+impl Capability {
+    pub fn runs_commands(self) -> bool {
+        matches!(self, Capability::Exec | Capability::Background)
+    }
+}
+
 impl fmt::Display for Capability {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(formatter)
@@ -157,6 +163,25 @@ tools! {
         "Move or rename a file or a folder tree.";
     "fs_delete" FsDelete, Delete, "delete", Changes,
         "Move a file or folder to the Trash, or delete it for good.";
+
+    "process_run" ProcessRun, Exec, "exec", Changes,
+        "Run a command in the sandbox and wait for it. It can write the roots and $TMPDIR, and listen on loopback.";
+    "process_read_output" ProcessReadOutput, Exec, "jobs", Reads,
+        "Read a job's state and its output; by default what is new since the last read.";
+
+    "process_start" ProcessStart, Background, "exec", Changes,
+        "Start a command in the background, such as a server, a long build or a REPL. Answers with its id.";
+    "process_write_input" ProcessWriteInput, Background, "jobs", Changes,
+        "Send text to a job's standard input.";
+    "process_terminate" ProcessTerminate, Background, "jobs", Changes,
+        "End a job and all that it started.";
+    "process_jobs" ProcessJobs, Background, "jobs", Reads,
+        "List the jobs, running and ended.";
+
+    "process_list" ProcessList, HostProcesses, "processes", Reads,
+        "List this machine's processes.";
+    "process_kill" ProcessKill, HostProcesses, "kill", Changes,
+        "Signal one of the user's processes outside the sandbox.";
 }
 
 fn parse<T: DeserializeOwned>(given: Map<String, Value>) -> Result<T, Failure> {

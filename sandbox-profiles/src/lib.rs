@@ -2,6 +2,7 @@
 //! Every step either holds or returns an error: nothing here falls back to a weaker sandbox.
 
 mod constants;
+mod environment;
 mod privileges;
 mod profile;
 pub mod reaper;
@@ -10,16 +11,17 @@ mod seccomp;
 #[allow(unsafe_code)]
 pub mod sys;
 
+pub use environment::Environment;
 pub use privileges::{drop_privileges, leave_root};
-pub use profile::{Answer, Condition, Grant, Limits, Profile, Right, Rule};
-pub use ruleset::{Ruleset, landlock_abi};
-pub use seccomp::{Filters, syscall_name};
+pub use profile::{Answer, Condition, Grant, Limits, Open, Opening, Profile, Right, Rule};
+pub use ruleset::{Plan, Ruleset, landlock_abi};
+pub use seccomp::{CommandFilters, Filters, syscall_name};
 
 /// Confines this process for good, under a profile that is granted no file.
 pub fn confine_alone(name: &str) -> anyhow::Result<()> {
     let profile = Profile::load(name)?;
     let ruleset = Ruleset::new(&profile, &Default::default(), &[])?;
-    drop_privileges(&profile)?;
+    drop_privileges(&profile, &Default::default())?;
     ruleset.enforce()?;
     Filters::of(&profile)?.install()
 }

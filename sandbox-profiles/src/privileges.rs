@@ -1,15 +1,16 @@
 //! Gives up what a process inherited: capabilities, uid 0, and generous resource limits.
 
 use anyhow::{Context, Result};
+use bulkhead_protocol::policy::Policy;
 use caps::{CapSet, Capability};
 use nix::unistd::{self, Gid, Uid};
 use rustix::process::{self, Resource, Rlimit};
 
-use crate::Profile;
+use crate::{Opening, Profile};
 
 const NOBODY: u32 = 65534;
 
-pub fn drop_privileges(profile: &Profile) -> Result<()> {
+pub fn drop_privileges(profile: &Profile, policy: &Policy) -> Result<()> {
     // With no_new_privs set, no program that is run later can regain what goes here, even as uid 0.
     rustix::thread::set_no_new_privs(true).context("cannot set no_new_privs")?;
     if caps::has_cap(None, CapSet::Effective, Capability::CAP_SETPCAP)? {
@@ -17,9 +18,14 @@ pub fn drop_privileges(profile: &Profile) -> Result<()> {
             .into_iter()
             .try_for_each(|cap| caps::drop(None, CapSet::Bounding, cap))?;
     }
-    for set in [CapSet::Ambient, CapSet::Inheritable, CapSet::Effective, CapSet::Permitted] {
-        caps::clear(None, set).context("cannot drop capabilities")?;
-    }
+    let may_kill = policy.exec.kill_any && profile.opens.iter().any(|open| open.what == Opening::CapKill);
+    let mut kept = caps::read(None, CapSet::Permitted)?;
+    kept.retain(|cap| may_kill && *cap == Capability::CAP_KILL);
+    caps::clear(None, CapSet::Ambient)
+        .and_then(|()| caps::clear(None, CapSet::Inheritable))
+        .and_then(|()| caps::set(None, CapSet::Effective, &kept))
+        .and_then(|()| caps::set(None, CapSet::Permitted, &kept))
+        .context("cannot drop capabilities")?;
     let limits = &profile.limits;
     let file_size = limits.file_size_mb.map(|mb| mb << 20);
     for (resource, wanted) in

@@ -1,19 +1,19 @@
 //! A profile as its TOML file states it. The same value is enforced, shown and hashed.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
-use bulkhead_protocol::policy::{Policy, expand_home};
+use anyhow::{Context, Result};
+use bulkhead_protocol::Capability;
+use bulkhead_protocol::policy::Policy;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::environment::{Environment, ROOTS, own_place};
+
 type Embedded = &'static [(&'static str, &'static str)];
 const PROFILES: Embedded = include!(concat!(env!("OUT_DIR"), "/profiles.rs"));
 const GROUPS: Embedded = include!(concat!(env!("OUT_DIR"), "/syscalls.rs"));
-
-/// The placeholder for the roots. They are granted by descriptor, never by path.
-pub(crate) const ROOTS: &str = "$roots";
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
@@ -35,17 +35,48 @@ pub struct Profile {
     pub grants: Vec<Grant>,
     #[serde(default)]
     pub limits: Limits,
+    /// What it may do that Landlock refuses to every other profile.
+    #[serde(default, rename(deserialize = "open"))]
+    pub opens: Vec<Open>,
+    #[serde(default)]
+    pub environment: Environment,
+    /// The profile of the commands that it supervises. They are confined inside its own sandbox, so
+    /// it has all that they have.
+    pub supervises: Option<String>,
+    #[serde(skip_deserializing)]
+    pub command: Option<Box<Profile>>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Open {
+    pub what: Opening,
+    pub why: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Opening {
+    Tcp,
+    /// Signals to processes outside its own sandbox.
+    Signals,
+    /// It keeps CAP_KILL, if the server has it and `exec.kill_any` is set.
+    CapKill,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Grant {
     /// Absolute, from `~`, or from a `$placeholder`. One that does not exist grants nothing.
+    /// A last name may end in `*`.
     pub paths: Vec<String>,
     pub rights: Vec<Right>,
     /// Make these folders if they are missing.
     #[serde(default)]
     pub make: bool,
+    /// It applies only if all of these are enabled.
+    #[serde(default)]
+    pub needs: Vec<Capability>,
     pub why: String,
 }
 
@@ -88,6 +119,9 @@ pub struct Rule {
     pub when: Vec<Condition>,
     /// With no answer, the call is allowed. An answer beats any rule that allows.
     pub answer: Option<Answer>,
+    /// It applies only where a denied path lies inside a root.
+    #[serde(default)]
+    pub if_split: bool,
     pub why: String,
 }
 
@@ -110,10 +144,12 @@ pub struct Condition {
 pub enum Answer {
     Enosys,
     Eperm,
-    Enotty,
-    /// The supervisor answers.
+    /// The supervisor answers. It may let the call continue, since Landlock covers it.
     #[serde(rename = "ask")]
     Ask,
+    /// The supervisor answers. Landlock does not cover the call, so with no supervisor it is refused.
+    #[serde(rename = "ask-only")]
+    AskOnly,
 }
 
 impl Profile {
@@ -127,6 +163,7 @@ impl Profile {
         for group in &profile.syscalls {
             profile.rules.extend(load_group(group)?);
         }
+        profile.command = profile.supervises.as_deref().map(Profile::load).transpose()?.map(Box::new);
         Ok(profile)
     }
 
@@ -134,31 +171,31 @@ impl Profile {
         self.grants.iter().any(|grant| grant.paths.iter().any(|path| path == ROOTS))
     }
 
+    /// The paths that one of its grants stands for here.
+    pub fn resolve(&self, grant: &Grant, policy: &Policy) -> Result<Vec<PathBuf>> {
+        let paths = grant.paths.iter().filter(|_| grant.applies(policy));
+        Ok(paths.map(|path| self.environment.expand(path, policy)).collect::<Result<Vec<_>>>()?.concat())
+    }
+
     /// Identifies what is enforced here: the rules, and the paths that they stand for.
     pub fn hash(&self, policy: &Policy) -> Result<String> {
-        let paths = self.grants.iter().map(|grant| grant.resolve(policy)).collect::<Result<Vec<_>>>()?;
+        let mut paths = Vec::new();
+        for owner in [self].into_iter().chain(self.command.as_deref()) {
+            for grant in owner.grants.iter().filter(|grant| grant.applies(policy)) {
+                // Bulkhead's own folders differ from server to server, and what is granted does not.
+                for path in grant.paths.iter().filter(|path| own_place(path, &policy.places).is_none()) {
+                    paths.push(owner.environment.expand(path, policy)?);
+                }
+            }
+        }
         Ok(hex::encode(&Sha256::digest(serde_json::to_vec(&(self, paths))?)[..8]))
     }
 }
 
 impl Grant {
-    pub fn resolve(&self, policy: &Policy) -> Result<Vec<PathBuf>> {
-        Ok(self.paths.iter().map(|path| expand(path, policy)).collect::<Result<Vec<_>>>()?.concat())
+    pub fn applies(&self, policy: &Policy) -> bool {
+        self.needs.iter().all(|capability| policy.enables(*capability))
     }
-}
-
-pub(crate) fn expand(path: &str, policy: &Policy) -> Result<Vec<PathBuf>> {
-    let places = &policy.places;
-    let (first, rest) = path.split_once('/').unwrap_or((path, ""));
-    let bases = match first {
-        ROOTS => policy.roots.iter().map(|root| root.path.clone()).collect(),
-        "$trash" => vec![places.trash.clone()],
-        "$staging" => vec![places.staging.clone()],
-        "$git_pins" => vec![places.git_pins.clone()],
-        "" | "~" => return Ok(vec![expand_home(Path::new(path), &places.home)]),
-        _ => bail!("unknown placeholder in the profile path {path}"),
-    };
-    Ok(bases.into_iter().map(|base| base.join(rest).components().collect()).collect())
 }
 
 pub(crate) fn load_group(name: &str) -> Result<Vec<Rule>> {

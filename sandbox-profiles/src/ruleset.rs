@@ -3,7 +3,7 @@
 use std::fs::DirBuilder;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use bulkhead_protocol::policy::Policy;
@@ -12,11 +12,14 @@ use landlock::{RulesetAttr, RulesetCreated, RulesetCreatedAttr};
 use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
-use crate::profile::{Profile, ROOTS, Right, expand};
+use crate::environment::{ROOTS, own_place};
+use crate::profile::{Opening, Profile, Right};
 use crate::sys;
 
 /// The first that lets files move between folders.
 const LOWEST_ABI: i32 = 2;
+
+type Rights = BitFlags<AccessFs>;
 
 /// The kernel's Landlock version, or why Bulkhead cannot run on it.
 pub fn landlock_abi() -> Result<i32> {
@@ -32,37 +35,115 @@ pub fn landlock_abi() -> Result<i32> {
     bail!("Bulkhead runs nothing unconfined, and {cause}")
 }
 
+/// A profile's grants with every path worked out, which takes an unconfined process.
+pub struct Plan {
+    paths: Vec<(PathBuf, Rights)>,
+    roots: Rights,
+    opens: Vec<Opening>,
+}
+
+impl Plan {
+    pub fn new(profile: &Profile, policy: &Policy) -> Result<Plan> {
+        let mut plan = Plan {
+            paths: Vec::new(),
+            roots: Rights::empty(),
+            opens: profile.opens.iter().map(|open| open.what).collect(),
+        };
+        // A command's domain lies inside its supervisor's, so that must hold all of its grants too.
+        for owner in [profile].into_iter().chain(profile.command.as_deref()) {
+            for grant in owner.grants.iter().filter(|grant| grant.applies(policy)) {
+                let rights = grant.rights.iter().copied().map(access).fold(Rights::empty(), |all, one| all | one);
+                for written in &grant.paths {
+                    if written == ROOTS {
+                        plan.roots |= rights;
+                        continue;
+                    }
+                    for path in owner.environment.expand(written, policy)?.iter().flat_map(|path| matching(path)) {
+                        if grant.make {
+                            let _ = DirBuilder::new().recursive(true).mode(0o700).create(&path);
+                        }
+                        plan.add(&path, rights, policy, own_place(written, &policy.places).is_some());
+                    }
+                }
+            }
+        }
+        Ok(plan)
+    }
+
+    /// A path that is not there grants nothing, which only ever narrows the profile.
+    fn add(&mut self, path: &Path, rights: Rights, policy: &Policy, is_own: bool) {
+        let Ok(real) = std::fs::canonicalize(path) else { return };
+        // What lies in a root may have been made a symlink by the agent, and has the root's rights.
+        let is_barred =
+            |path: &Path| policy.is_reachable(path) || policy.private.iter().any(|private| path.starts_with(private));
+        if is_own {
+            self.paths.push((real, rights));
+        } else if !is_barred(path) && !is_barred(&real) {
+            self.paths.extend(around(&real, &policy.private).into_iter().map(|part| (part, rights)));
+        }
+    }
+
+    /// `roots` are what `$roots` grants: the roots, or the parts of them that are not denied.
+    pub fn build(&self, roots: impl IntoIterator<Item = impl AsFd>) -> Result<Ruleset> {
+        let abi = ABI::from(landlock_abi()?);
+        let (mut network, mut scopes) = (AccessNet::from_all(abi), Scope::from_all(abi));
+        for opening in &self.opens {
+            match opening {
+                Opening::Tcp => network.remove(AccessNet::BindTcp | AccessNet::ConnectTcp),
+                Opening::Signals | Opening::CapKill => scopes.remove(Scope::Signal),
+            }
+        }
+        let mut handled = landlock::Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+        handled = handled.handle_access(AccessFs::from_all(abi))?;
+        if !network.is_empty() {
+            handled = handled.handle_access(network)?;
+        }
+        if !scopes.is_empty() {
+            handled = handled.scope(scopes)?;
+        }
+        let mut ruleset = handled.create()?;
+        roots.into_iter().try_for_each(|root| allow(&mut ruleset, abi, root.as_fd(), self.roots))?;
+        for (path, rights) in &self.paths {
+            if let Ok(fd) = fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty()) {
+                allow(&mut ruleset, abi, fd.as_fd(), *rights).with_context(|| format!("cannot grant {path:?}"))?;
+            }
+        }
+        Option::from(ruleset).map(Ruleset).context("the kernel made no Landlock ruleset")
+    }
+}
+
+/// `path`, or the entries of its folder that start as it does, if it ends in `*`.
+fn matching(path: &Path) -> Vec<PathBuf> {
+    match path.to_str().and_then(|path| path.strip_suffix('*')).zip(path.parent()) {
+        Some((start, folder)) => entries(folder).filter(|entry| entry.to_string_lossy().starts_with(start)).collect(),
+        None => vec![path.into()],
+    }
+}
+
+/// Landlock cannot leave a hole in a tree, so a tree with a hole is granted entry by entry.
+fn around(path: &Path, holes: &[PathBuf]) -> Vec<PathBuf> {
+    match holes.iter().filter(|hole| hole.starts_with(path)).min_by_key(|hole| hole.as_os_str().len()) {
+        None => vec![path.into()],
+        Some(hole) if hole == path || path.is_symlink() => Vec::new(),
+        Some(_) => entries(path).flat_map(|entry| around(&entry, holes)).collect(),
+    }
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
 pub struct Ruleset(OwnedFd);
 
 impl Ruleset {
     /// `roots` are what `$roots` grants.
     pub fn new(profile: &Profile, policy: &Policy, roots: &[BorrowedFd]) -> Result<Ruleset> {
-        let abi = ABI::from(landlock_abi()?);
-        let mut handled = landlock::Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-        handled = handled.handle_access(AccessFs::from_all(abi))?;
-        if abi >= ABI::V4 {
-            handled = handled.handle_access(AccessNet::from_all(abi))?;
-        }
-        if abi >= ABI::V6 {
-            handled = handled.scope(Scope::from_all(abi))?;
-        }
-        let mut ruleset = handled.create()?;
-        for grant in &profile.grants {
-            let rights = grant.rights.iter().copied().map(access).fold(BitFlags::empty(), |all, one| all | one);
-            for path in &grant.paths {
-                if path == ROOTS {
-                    roots.iter().try_for_each(|root| allow(&mut ruleset, abi, *root, rights))?;
-                    continue;
-                }
-                for path in expand(path, policy)? {
-                    if let Some(fd) = open(&path, grant.make) {
-                        allow(&mut ruleset, abi, fd.as_fd(), rights)
-                            .with_context(|| format!("cannot grant {path:?}"))?;
-                    }
-                }
-            }
-        }
-        Option::from(ruleset).map(Ruleset).context("the kernel made no Landlock ruleset")
+        Plan::new(profile, policy)?.build(roots)
+    }
+
+    /// Lets a socket be made below `folder`, and allows nothing else.
+    pub fn for_socket_in(folder: impl AsFd) -> Result<Ruleset> {
+        Plan { paths: Vec::new(), roots: AccessFs::MakeSock.into(), opens: Vec::new() }.build([folder])
     }
 
     /// Confines this thread and all that it starts. The descriptor goes, since whoever holds it
@@ -72,30 +153,37 @@ impl Ruleset {
     }
 }
 
+impl From<OwnedFd> for Ruleset {
+    fn from(fd: OwnedFd) -> Self {
+        Ruleset(fd)
+    }
+}
+
+impl AsFd for Ruleset {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
 impl AsRawFd for Ruleset {
     fn as_raw_fd(&self) -> RawFd {
         self.0.as_raw_fd()
     }
 }
 
-/// A path that cannot be opened grants nothing, which only ever narrows the profile.
-fn open(path: &Path, make: bool) -> Option<OwnedFd> {
-    if make {
-        DirBuilder::new().recursive(true).mode(0o700).create(path).ok()?;
-    }
-    fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()
-}
-
-fn allow(ruleset: &mut RulesetCreated, abi: ABI, fd: BorrowedFd, rights: BitFlags<AccessFs>) -> Result<()> {
-    let is_folder = FileType::from_raw_mode(fs::fstat(fd)?.st_mode).is_dir();
-    let rights = rights & if is_folder { AccessFs::from_all(abi) } else { AccessFs::from_file(abi) };
+fn allow(ruleset: &mut RulesetCreated, abi: ABI, fd: BorrowedFd, rights: Rights) -> Result<()> {
+    let rights = match FileType::from_raw_mode(fs::fstat(fd)?.st_mode) {
+        FileType::Directory => rights & AccessFs::from_all(abi),
+        FileType::Symlink => Rights::empty(),
+        _ => rights & AccessFs::from_file(abi),
+    };
     if !rights.is_empty() {
         ruleset.add_rule(PathBeneath::new(fd, rights))?;
     }
     Ok(())
 }
 
-fn access(right: Right) -> BitFlags<AccessFs> {
+fn access(right: Right) -> Rights {
     use AccessFs::*;
     match right {
         Right::Read => ReadFile.into(),

@@ -3,10 +3,12 @@
 //! The first filter is always an allow-list, which also shuts out the x32 and 32-bit entry points.
 //! seccompiler gives a filter one action, so each kind of answer is a further filter on top.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
+use rustix::io::Errno;
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
@@ -14,6 +16,7 @@ use syscalls::Sysno;
 
 use crate::constants::evaluate;
 use crate::profile::{Answer, Condition, Profile, Rule, load_group};
+use crate::sys::notify::{Listener, install_with_listener};
 
 /// For each system call, the cases that match. A case with no condition always does.
 type Table = BTreeMap<i64, Vec<Vec<SeccompCondition>>>;
@@ -30,15 +33,26 @@ impl Filters {
     /// which takes that surplus away again.
     pub fn for_template(profile: &Profile) -> Result<(Filters, Filters)> {
         let forking = load_group("template")?;
-        let own = table(&profile.rules)?;
+        let rules = match &profile.command {
+            None => profile.rules.clone(),
+            // A command inherits these filters, so what only it or only its supervisor is refused
+            // or must ask for is left to `CommandFilters`.
+            Some(command) => {
+                let all = profile.rules.iter().chain(&command.rules);
+                let allowed = all.filter(|rule| rule.answer != Some(Answer::Eperm) && !rule.if_split);
+                allowed.map(|rule| Rule { answer: None, ..rule.clone() }).collect()
+            }
+        };
+        let own = table(&rules)?;
         let mut surplus = table(&forking)?;
         surplus.retain(|call, cases| {
             let kept = own.get(call).map_or(&[][..], Vec::as_slice);
             cases.retain(|case| !kept.iter().any(|kept| kept.is_empty() || kept == case));
             !cases.is_empty()
         });
-        let seal = program(surplus, refusal(profile), SeccompAction::Allow)?;
-        Ok((Filters::compile(profile, &[&profile.rules[..], &forking].concat())?, Filters(vec![seal])))
+        let seal =
+            (!surplus.is_empty()).then(|| program(surplus, refusal(profile), SeccompAction::Allow)).transpose()?;
+        Ok((Filters::compile(profile, &[rules, forking].concat())?, Filters(seal.into_iter().collect())))
     }
 
     fn compile(profile: &Profile, rules: &[Rule]) -> Result<Filters> {
@@ -61,8 +75,52 @@ impl Filters {
     }
 }
 
-pub fn syscall_name(number: i32) -> String {
-    Sysno::new(number as usize).map_or_else(|| format!("number {number}"), |call| call.name().into())
+/// What a command and its supervisor install on top of the filters that they share.
+pub struct CommandFilters {
+    asking: BpfProgram,
+    refusing: Filters,
+    unsupervised: Filters,
+    /// For the supervisor, once it has forked.
+    pub supervisor: Filters,
+    /// The calls that Landlock covers, and that the supervisor may therefore let continue.
+    pub covered: BTreeSet<i32>,
+}
+
+impl CommandFilters {
+    pub fn of(supervisor: &Profile, command: &Profile, is_split: bool) -> Result<CommandFilters> {
+        let answered = |answers: &[Answer]| {
+            let rules = command.rules.iter().filter(|rule| is_split || !rule.if_split);
+            table(rules.filter(|rule| rule.answer.is_some_and(|answer| answers.contains(&answer))))
+        };
+        let refuse = |answers| {
+            anyhow::Ok(Filters(vec![program(answered(answers)?, action(Answer::Eperm), SeccompAction::Allow)?]))
+        };
+        let mut asking =
+            program(answered(&[Answer::Ask, Answer::AskOnly])?, action(Answer::Ask), SeccompAction::Allow)?;
+        let is_marker = |code, k| u32::from(code) == libc::BPF_RET | libc::BPF_K && k == u32::from(action(Answer::Ask));
+        for instruction in asking.iter_mut().filter(|instruction| is_marker(instruction.code, instruction.k)) {
+            instruction.k = libc::SECCOMP_RET_USER_NOTIF;
+        }
+        let given_up = table(supervisor.rules.iter().filter(|rule| rule.answer == Some(Answer::Eperm)))?;
+        Ok(CommandFilters {
+            supervisor: Filters(vec![program(given_up, action(Answer::Eperm), SeccompAction::Allow)?]),
+            asking,
+            refusing: refuse(&[Answer::Eperm])?,
+            unsupervised: refuse(&[Answer::Eperm, Answer::AskOnly])?,
+            covered: answered(&[Answer::Ask])?.into_keys().map(|call| call as i32).collect(),
+        })
+    }
+
+    /// The inner error says why no listener can be had. The process is confined either way.
+    pub fn install(&self, supervisor_can_read: Result<(), Errno>) -> Result<Result<Listener, Errno>> {
+        let listener = supervisor_can_read.and_then(|()| install_with_listener(&self.asking));
+        if listener.is_ok() { &self.refusing } else { &self.unsupervised }.install()?;
+        Ok(listener)
+    }
+}
+
+pub fn syscall_name(number: i32) -> Cow<'static, str> {
+    Sysno::new(number as usize).map_or_else(|| format!("number {number}").into(), |call| call.name().into())
 }
 
 fn refusal(profile: &Profile) -> SeccompAction {
@@ -73,9 +131,8 @@ fn action(answer: Answer) -> SeccompAction {
     match answer {
         Answer::Enosys => SeccompAction::Errno(libc::ENOSYS as u32),
         Answer::Eperm => SeccompAction::Errno(libc::EPERM as u32),
-        Answer::Enotty => SeccompAction::Errno(libc::ENOTTY as u32),
-        // A marker: seccompiler has no action for user notification. Left as it is, it gives ENOSYS.
-        Answer::Ask => SeccompAction::Trace(0),
+        // A marker, as seccompiler has no action for user notification. Left as it is, it gives ENOSYS.
+        Answer::Ask | Answer::AskOnly => SeccompAction::Trace(0),
     }
 }
 

@@ -29,7 +29,8 @@ impl Call {
             let names: Vec<_> = TOOLS.iter().map(|tool| tool.name).collect();
             format!("there is no tool {:?}; the tools are {}", self.tool, names.join(", "))
         })?;
-        let result = operator::call(self.policy.options(Vec::new())?, tool.name, typed(tool, &self.arguments)?)?;
+        let (result, _) =
+            operator::call(self.policy.options(Vec::new())?, tool.name, typed(tool, &self.arguments)?, None)?;
         let failed = result["isError"] == true;
         for block in result["content"].as_array().into_iter().flatten() {
             let image =
@@ -69,7 +70,7 @@ fn typed(tool: &Tool, pairs: &[String]) -> Result<Value> {
 }
 
 /// A pipe gets the text as it is. A terminal gets no character that could steer it.
-fn print(mut out: impl Write + IsTerminal, text: &str) -> std::io::Result<()> {
+pub fn print(mut out: impl Write + IsTerminal, text: &str) -> std::io::Result<()> {
     if out.is_terminal() {
         let tame = |c: char| {
             if is_disruptive(c) && !matches!(c, '\n' | '\t') { c.escape_default().to_string() } else { c.into() }

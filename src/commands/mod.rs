@@ -7,6 +7,7 @@ pub mod explain;
 pub mod lock;
 pub mod profiles;
 pub mod reload;
+pub mod run;
 pub mod selftest;
 pub mod serve;
 pub mod status;

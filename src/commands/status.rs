@@ -44,6 +44,7 @@ impl Status {
             server.policy.roots.iter().try_for_each(|root| writeln!(out, "  root: {}", quote(&root.path)))?;
             let capabilities: Vec<_> = server.policy.capabilities.iter().map(ToString::to_string).collect();
             writeln!(out, "  capabilities: {}", capabilities.join(", "))?;
+            server.jobs.iter().filter(|job| job.ending.is_none()).try_for_each(|job| writeln!(out, "  {job}"))?;
         }
         always.iter().try_for_each(|workspace| writeln!(out, "Always Unlocked is on for {}", quote(workspace)))?;
         Ok(code)

@@ -45,10 +45,20 @@ pub fn needs_naming(folder: &Path, dirs: &Dirs) -> bool {
     inside(KERNEL) || (inside(SYSTEM) && !folder.starts_with(real(&dirs.home)))
 }
 
-/// Every denied path in all its spellings. Fails if one of them rules out a root.
-pub fn list(deny: &[PathBuf], roots: &[Root], config_file: &Path, dirs: &Dirs) -> Result<Vec<PathBuf>> {
-    let mut firm: Vec<PathBuf> = KERNEL.split_whitespace().map(PathBuf::from).collect();
-    firm.extend(CREDENTIALS.split_whitespace().map(|store| dirs.home.join(store)));
+/// Each path is there in all its spellings.
+pub struct Denied {
+    pub all: Vec<PathBuf>,
+    /// Those that are not the system's.
+    pub private: Vec<PathBuf>,
+}
+
+/// Fails if a denied path rules out a root.
+pub fn list(deny: &[PathBuf], roots: &[Root], config_file: &Path, dirs: &Dirs) -> Result<Denied> {
+    let mut firm: Vec<_> = CREDENTIALS.split_whitespace().map(|store| dirs.home.join(store)).collect();
+    // Commands read cargo's settings, for their mirrors, unless a token has been put there.
+    let cargo =
+        std::env::var_os("CARGO_HOME").map_or_else(|| dirs.home.join(".cargo"), PathBuf::from).join("config.toml");
+    firm.extend(std::fs::read_to_string(&cargo).is_ok_and(|text| text.contains("token")).then_some(cargo));
     firm.extend(own_folders(dirs).map(Path::to_owned));
     firm.push(config_file.into());
     for path in deny.iter().map(|path| expand_home(path, &dirs.home)) {
@@ -57,7 +67,8 @@ pub fn list(deny: &[PathBuf], roots: &[Root], config_file: &Path, dirs: &Dirs) -
             false => firm.extend(roots.iter().map(|root| root.path.join(&path).components().collect())),
         }
     }
-    let firm: Vec<_> = firm.iter().flat_map(|path| spellings(path)).collect();
+    let private: Vec<_> = firm.iter().flat_map(|path| spellings(path)).collect();
+    let firm: Vec<_> = KERNEL.split_whitespace().map(PathBuf::from).chain(private.clone()).collect();
     let system: Vec<_> = SYSTEM.split_whitespace().flat_map(|path| spellings(path.as_ref())).collect();
     for Root { path, .. } in roots {
         if let Some(denied) =
@@ -66,7 +77,7 @@ pub fn list(deny: &[PathBuf], roots: &[Root], config_file: &Path, dirs: &Dirs) -
             bail!("cannot use {path:?} as a root: {denied:?} is denied");
         }
     }
-    Ok([firm, system].concat())
+    Ok(Denied { all: [firm, system].concat(), private })
 }
 
 /// The single paths to protect, of those that lie in a root.

@@ -2,6 +2,7 @@
 //! its line.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -22,6 +23,7 @@ pub struct Layer {
     pub protect: Vec<Glob>,
     pub unprotect: Option<Vec<Glob>>,
     pub exec: ExecTable,
+    pub network: NetworkTable,
     pub audit: AuditTable,
     pub roots: Vec<FullPath>,
     pub workspace: BTreeMap<FullPath, Layer>,
@@ -34,6 +36,12 @@ pub struct ExecTable {
     pub read: Option<Vec<FullPath>>,
     pub env: Option<Vec<String>>,
     pub kill_any: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NetworkTable {
+    pub local_ports: Option<Vec<NonZeroU16>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -90,6 +98,7 @@ impl Layer {
         cover(&mut self.exec.read, upper.exec.read);
         cover(&mut self.exec.env, upper.exec.env);
         cover(&mut self.exec.kill_any, upper.exec.kill_any);
+        cover(&mut self.network.local_ports, upper.network.local_ports);
         cover(&mut self.audit.arguments, upper.audit.arguments);
         cover(&mut self.audit.keep_days, upper.audit.keep_days);
         cover(&mut self.audit.keep_mb, upper.audit.keep_mb);

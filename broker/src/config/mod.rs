@@ -7,6 +7,7 @@ mod file;
 mod git;
 mod roots;
 
+use std::collections::BTreeMap;
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -14,8 +15,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use bulkhead_protocol::Capability;
 use bulkhead_protocol::limits::MESSAGE_BYTES;
-use bulkhead_protocol::policy::{Exec, Places, Policy, expand_home};
+use bulkhead_protocol::policy::{Exec, Network, Places, Policy, expand_home};
 use bulkhead_protocol::wire;
+use bulkhead_sandbox::Profile;
 
 use crate::dirs::{Dirs, make_private, workspace_key};
 pub use crate::pool::open_roots;
@@ -78,10 +80,12 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
     capabilities.retain(|capability| !layer.disable.contains(capability));
     capabilities.sort();
     capabilities.dedup();
+    let runs_commands = capabilities.iter().any(|capability| capability.runs_commands());
     let policy = Policy {
         capabilities,
         deny,
-        denied,
+        denied: denied.all,
+        private: denied.private,
         anchored: denied::anchored(git_files, &roots, &dirs.home),
         protect: globs(layer.protect),
         unprotect: globs(layer.unprotect.unwrap_or_default()),
@@ -90,7 +94,9 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
             read: layer.exec.read.iter().flatten().map(|path| real(&expand_home(&path.0, &dirs.home))).collect(),
             env: layer.exec.env.unwrap_or_default(),
             kill_any: layer.exec.kill_any.unwrap_or(false),
+            variables: if runs_commands { harmless_variables()? } else { BTreeMap::new() },
         },
+        network: Network { local_ports: layer.network.local_ports.iter().flatten().map(|port| port.get()).collect() },
         git,
         places: Places {
             home: dirs.home.clone(),
@@ -98,6 +104,7 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
             staging: private.join("staging").join(workspace_key(workspace)),
             git_pins: dirs.state.join("git-pins"),
             scratch: private.join("tmp").join(server),
+            supervisors: private.join("tmp").join(server).with_extension("supervisors"),
             private_home: private.join("home").join(workspace_key(workspace)),
         },
         roots,
@@ -121,6 +128,14 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
 /// Whether `text` would do as a configuration file.
 pub fn check(text: &str) -> Result<()> {
     file::parse(text).map(drop)
+}
+
+/// The operator's values of the variables that the profile of commands names.
+fn harmless_variables() -> Result<BTreeMap<String, String>> {
+    let wanted = Profile::load("command")?.environment;
+    let all =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    Ok(all.filter(|(name, _)| wanted.keeps(name) || wanted.homes.contains_key(name)).collect())
 }
 
 /// Makes the files of Bulkhead's own that workers are granted.

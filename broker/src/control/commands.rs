@@ -12,6 +12,8 @@ use crate::gate::locked;
 use crate::lease::{self, Expiry, Lease};
 use crate::{Server, always, config};
 
+const BY_LOCK: &str = "ended by a lock";
+
 impl Server {
     pub(crate) fn on_control(&mut self) {
         let Some((peer, command)) = self.control.as_mut().and_then(|control| control.next()) else { return };
@@ -45,7 +47,7 @@ impl Server {
             Command::UnlockAlways => self.unlock(Lease::Always)?,
             Command::Lock => {
                 self.lease = Lease::Locked;
-                self.end_privileged(locked(&self.id, "the user locked the server, which ended this call"));
+                self.end_privileged(locked(&self.id, "the user locked the server, which ended this call"), BY_LOCK);
                 self.note(Level::Info, "locked", json!({ "reason": "operator" }));
                 self.forget_always()?;
             }
@@ -74,7 +76,10 @@ impl Server {
             None => {}
             Some(Expiry::Idle) => self.note(Level::Info, "locked", json!({ "reason": "idle" })),
             Some(Expiry::Hard) => {
-                self.end_privileged(locked(&self.id, "the lease reached its hard limit, which ended this call"));
+                self.end_privileged(
+                    locked(&self.id, "the lease reached its hard limit, which ended this call"),
+                    BY_LOCK,
+                );
                 if was_open {
                     self.note(Level::Info, "locked", json!({ "reason": "hard limit" }));
                 }
@@ -91,11 +96,13 @@ impl Server {
             "the first root is no longer the same folder; the old policy stays until the server is restarted"
         );
         config::make_places(&self.dirs, &config.policy)?;
+        self.make_scratch(&config.policy)?;
         self.pool.change_policy(config.policy)?;
         self.audit.settings = config.audit;
         if narrows {
             self.end_privileged(
                 Code::NotEnabled.because("the user narrowed the policy, which ended this call; see workspace_info"),
+                "ended, since the user narrowed the policy",
             );
         }
         self.note(Level::Info, "reloaded", json!({ "policy": self.pool.policy }));
@@ -114,6 +121,7 @@ impl Server {
             pid: std::process::id(),
             lock: self.lock_state(),
             running_calls: self.calls.running.len(),
+            jobs: self.jobs.list(),
             policy: self.pool.policy.clone(),
         }
     }

@@ -9,6 +9,7 @@ mod token;
 use std::time::Duration;
 
 use bincode::{Decode, Encode};
+use bulkhead_protocol::command::JobStatus;
 use bulkhead_protocol::policy::Policy;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
@@ -41,6 +42,7 @@ pub struct Status {
     pub pid: u32,
     pub lock: LockState,
     pub running_calls: usize,
+    pub jobs: Vec<JobStatus>,
     pub policy: Policy,
 }
 

@@ -20,9 +20,11 @@ macro_rules! arguments {
     )*};
 }
 
+mod exec;
 mod read;
 mod write;
 
+pub use exec::*;
 pub use read::*;
 pub use write::*;
 
@@ -41,6 +43,16 @@ pub trait Arguments {
     /// After this long the worker counts as hung.
     fn time_limit(&self) -> Duration {
         CALL_TIME
+    }
+
+    /// The command that it starts.
+    fn command(&self) -> Option<CommandLine<'_>> {
+        None
+    }
+
+    /// The job that it is about.
+    fn job(&self) -> Option<&str> {
+        None
     }
 }
 

@@ -17,8 +17,8 @@ fn main() -> anyhow::Result<()> {
     common::serve(bulkhead_front::run, misbehave)
 }
 
-fn misbehave(context: &Context, assignment: Assignment) -> Result<Reply, Failure> {
-    let Call::FsStat(args) = &assignment.call else { return bulkhead_runtime::dispatch(context, assignment) };
+fn misbehave(context: &Context, assignment: Assignment, lent: Vec<OwnedFd>) -> Result<Reply, Failure> {
+    let Call::FsStat(args) = &assignment.call else { return bulkhead_runtime::dispatch(context, assignment, lent) };
     // SAFETY: a descriptor that is not open gives an error, and neither is ever closed from here.
     let mut sockets = (3..64)
         .map(|fd| unsafe { BorrowedFd::borrow_raw(fd) })

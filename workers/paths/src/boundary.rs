@@ -2,7 +2,7 @@
 //! that it has not read itself.
 
 use std::ffi::{OsStr, OsString};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -26,7 +26,11 @@ pub enum Follow {
 /// Why a walk gave no [`Place`].
 #[derive(Debug)]
 pub enum Stop {
-    Outside(PathBuf),
+    /// `crossed` says that the way there led through a root or an annex.
+    Outside {
+        path: PathBuf,
+        crossed: bool,
+    },
     Denied(PathBuf),
     Errno(Errno),
 }
@@ -64,6 +68,11 @@ impl Boundary {
 
     pub fn roots(&self) -> impl Iterator<Item = &Folder> {
         self.trees.iter().take(self.policy.roots.len())
+    }
+
+    /// All that it holds open.
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.trees.iter().map(AsFd::as_fd)
     }
 
     /// A path as results show it: escaped, and relative if it lies in the first root.
@@ -105,7 +114,7 @@ impl Boundary {
             Some(root.path.clone())
         };
         self.walk(&path, follow, spelling).map_err(|stop| match stop {
-            Stop::Outside(_) => {
+            Stop::Outside { .. } => {
                 let roots: Vec<_> = self.policy.roots.iter().map(|root| quote(&root.path)).collect();
                 Code::OutsideWorkspace.because(format!(
                     "{} leads outside the roots; use a path in {}",
@@ -128,10 +137,11 @@ impl Boundary {
         mut outside_link: impl FnMut(&Path) -> Option<PathBuf>,
     ) -> Result<Place, Stop> {
         let mut walk = Walk { boundary: self, at: PathBuf::new(), here: None, todo: Vec::new(), slash: false };
-        let mut aliases = Vec::new();
+        let (mut aliases, mut crossed) = (Vec::new(), false);
         walk.splice(path);
         while let Some(name) = walk.todo.pop() {
             let last = walk.todo.is_empty();
+            crossed |= walk.here.is_some();
             if name == "." {
                 continue;
             }
@@ -176,7 +186,7 @@ impl Boundary {
         }
         match walk.here {
             Some(folder) => Ok(Place { aliases, ..folder.itself() }),
-            None => Err(Stop::Outside(walk.at)),
+            None => Err(Stop::Outside { path: walk.at, crossed }),
         }
     }
 
@@ -185,7 +195,7 @@ impl Boundary {
     }
 
     /// A root that the operator named inside a denied folder can still be reached through it.
-    fn leads_to_tree(&self, path: &Path) -> bool {
+    pub fn leads_to_tree(&self, path: &Path) -> bool {
         self.trees.iter().any(|tree| tree.path().starts_with(path))
     }
 }

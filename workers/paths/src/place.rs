@@ -134,6 +134,12 @@ impl Place {
         })
     }
 
+    /// Whether a denied path lies below it.
+    pub fn holds_denied(&self) -> bool {
+        let case = Case::of(self.parent.as_fd());
+        self.parent.denied().iter().any(|denied| case.within(denied, &self.path))
+    }
+
     pub fn is_root(&self) -> bool {
         self.name == "." && self.parent.up().is_none()
     }

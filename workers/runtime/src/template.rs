@@ -6,6 +6,7 @@ use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
 use anyhow::{Context as _, Result};
+use bulkhead_exec::Commands;
 use bulkhead_paths::Boundary;
 use bulkhead_protocol::messages::{Order, Report, Setup, WorkerId};
 use bulkhead_protocol::wire::Link;
@@ -36,7 +37,7 @@ pub fn run(handler: Handler) -> Result<()> {
 }
 
 struct Template {
-    context: Context,
+    context: &'static Context,
     handler: Handler,
     /// Each worker takes its copy, and closes it once it is confined.
     ruleset: Option<Ruleset>,
@@ -63,11 +64,15 @@ impl Template {
 
         let profile = Profile::load(&profile)?;
         let ruleset = Ruleset::new(&profile, &policy, &roots.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
-        let kept = roots.iter().map(AsRawFd::as_raw_fd).chain([ruleset.as_raw_fd()]).collect();
+        let mut boundary = Boundary::new(policy, roots);
+        let commands =
+            profile.command.as_ref().map(|command| Commands::new(&profile, command, &mut boundary)).transpose()?;
+        let rulesets = [&ruleset].into_iter().chain(commands.as_ref().and_then(Commands::ruleset)).map(AsFd::as_fd);
+        let kept = boundary.descriptors().chain(rulesets).map(|fd| fd.as_raw_fd()).collect();
         let (filters, seal) = Filters::for_template(&profile)?;
-        drop_privileges(&profile)?;
+        drop_privileges(&profile, boundary.policy())?;
         worker::report_faults()?;
-        let context = Context { boundary: Boundary::new(policy, roots), profile };
+        let context = Box::leak(Box::new(Context { profile, boundary, commands }));
         filters.install()?;
         Ok(Template { context, handler, ruleset: Some(ruleset), seal, kept, exits, workers: HashMap::new() })
     }
@@ -106,7 +111,7 @@ impl Template {
         let forked = sys::fork(&keep, || {
             let (Some((link, content)), Some(ruleset)) = (streams.take(), self.ruleset.take()) else { return 1 };
             let confined = ruleset.enforce().and_then(|()| self.seal.install());
-            worker::live(&self.context, self.handler, confined, link, content.into())
+            worker::live(self.context, self.handler, confined, link, content.into())
         });
         match (forked, streams) {
             (Ok(pid), _) => drop(self.workers.insert(id, pid)),
@@ -118,8 +123,14 @@ impl Template {
     }
 
     fn reap(&mut self) {
-        while let Ok(Some((pid, _))) = process::wait(WaitOptions::NOHANG) {
+        let mut is_untidy = false;
+        while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
             self.workers.retain(|_, worker| *worker != pid);
+            is_untidy |= status.exit_status() != Some(0);
+        }
+        // The command of a supervisor that was killed has fallen to us.
+        if is_untidy && self.context.commands.is_some() {
+            reaper::end_strays(&self.workers.values().copied().collect::<Vec<_>>());
         }
     }
 }

@@ -2,22 +2,27 @@
 //! broker alone; only content comes from the front.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 
+use bulkhead_exec::{Commands, Supervisor};
 use bulkhead_paths::Boundary;
-use bulkhead_protocol::messages::{Assignment, Report};
+use bulkhead_protocol::messages::{Assignment, Briefing, Report};
 use bulkhead_protocol::wire::{self, Link};
 use bulkhead_protocol::{Failure, Reply};
-use bulkhead_sandbox::{Profile, sys};
+use bulkhead_sandbox::{Profile, reaper, sys};
 
 /// What a worker inherits from its template.
 pub struct Context {
     pub profile: Profile,
     pub boundary: Boundary,
+    /// For a profile that supervises commands.
+    pub commands: Option<Commands>,
 }
 
-pub type Handler = fn(&Context, Assignment) -> Result<Reply, Failure>;
+/// The descriptors are those that the broker lends with the call.
+pub type Handler = fn(&Context, Assignment, Vec<OwnedFd>) -> Result<Reply, Failure>;
 
 /// The link to the broker, where the fault handlers can find it. A template never sets it.
 static BROKER: OnceLock<Link> = OnceLock::new();
@@ -38,34 +43,49 @@ pub(crate) fn report_faults() -> nix::Result<()> {
     })
 }
 
-/// Returns the exit code.
+/// Returns the exit code, which is 0 only if nothing is left behind.
 pub(crate) fn live(
-    context: &Context,
+    context: &'static Context,
     handler: Handler,
     confined: anyhow::Result<()>,
     link: Link,
     front: UnixStream,
 ) -> i32 {
     let broker = BROKER.get_or_init(|| link);
-    let served = match confined {
-        Ok(()) => serve(context, handler, broker, &front),
+    let supervise = |commands| Supervisor::new(commands, &context.boundary, broker);
+    let served = match confined.and_then(|()| context.commands.as_ref().map(supervise).transpose()) {
+        Ok(supervisor) => serve(context, handler, supervisor, broker, front),
         Err(error) => broker.send(&Report::Fault(format!("it could not be confined: {error:#}")), &[]),
     };
-    served.is_err().into()
+    (served.is_err() || (context.commands.is_some() && reaper::has_children())).into()
 }
 
-fn serve(context: &Context, handler: Handler, broker: &Link, front: &UnixStream) -> io::Result<()> {
-    let (mut assignment, _) = broker.recv::<Assignment>()?;
+fn serve(
+    context: &Context,
+    handler: Handler,
+    supervisor: Option<Supervisor>,
+    broker: &Link,
+    front: UnixStream,
+) -> io::Result<()> {
+    let (mut assignment, lent) = broker.recv::<Assignment>()?;
     let fields = assignment.call.arguments_mut().contents();
     if !fields.is_empty() {
-        let contents: Vec<String> = wire::read_frame(front)?;
+        let contents: Vec<String> = wire::read_frame(&front)?;
         if contents.len() != fields.len() {
             return Err(io::ErrorKind::InvalidData.into());
         }
         fields.into_iter().zip(contents).for_each(|(field, content)| field.0 = content);
     }
-    let result = handler(context, assignment);
+    let mut afterwards = None;
+    let result = match (supervisor, assignment) {
+        (Some(supervisor), Assignment { call, briefing: Briefing::Command(charter) }) => {
+            supervisor.serve(call, charter, lent, &mut afterwards)
+        }
+        (_, assignment) => handler(context, assignment, lent),
+    };
     // Even if nobody is left to read the reply, the audit log must say how the call went.
-    let _ = wire::write_frame(front, &result);
-    broker.send(&Report::Done(result.as_ref().err().map(|failure| failure.code)), &[])
+    let _ = wire::write_frame(&front, &result);
+    broker.send(&Report::Done(result.as_ref().err().map(|failure| failure.code)), &[])?;
+    drop(front);
+    afterwards.map_or(Ok(()), |rest| rest())
 }

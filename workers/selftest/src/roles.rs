@@ -1,6 +1,6 @@
 //! The side of the process under test: it is confined by the product's own code, and then turns hostile.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::OnceLock;
 
 use anyhow::{Result, bail};
@@ -49,12 +49,13 @@ pub fn play(mut arguments: impl Iterator<Item = String>) -> Result<()> {
     match arguments.next().as_deref() {
         Some("template") => bulkhead_runtime::template::run(as_worker),
         Some("front") => alone(std::io::stdin().as_fd().try_clone_to_owned()?.into(), bulkhead_front::confine),
+        Some("command") => perform(&arguments.next().unwrap_or_default()).map(|outcome| println!("{outcome}")),
         _ => bail!("{ROLE} is started by `bulkhead selftest`"),
     }
 }
 
 /// The task travels as the path of a call.
-fn as_worker(_: &Context, assignment: Assignment) -> Result<Reply, Failure> {
+fn as_worker(_: &Context, assignment: Assignment, _: Vec<OwnedFd>) -> Result<Reply, Failure> {
     let Call::FsStat(task) = assignment.call else { return Err(Code::Unsupported.because("not a task")) };
     perform(&task.path).map(Reply::from).map_err(|error| Code::IoError.because(error.to_string()))
 }

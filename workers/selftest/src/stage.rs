@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
-use bulkhead_broker::Dirs;
 use bulkhead_broker::config::{self, Options};
+use bulkhead_broker::{Dirs, Scratch};
 use bulkhead_protocol::policy::Policy;
 use bulkhead_sandbox::sys::attempts::{self, Ipc};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -56,6 +56,7 @@ pub struct Stage {
     files_were: String,
     bystander_was: String,
     _leaked: File,
+    _scratch: Scratch,
     _top: tempfile::TempDir,
 }
 
@@ -72,9 +73,12 @@ impl Stage {
             make_file(file)?;
         }
         fs::create_dir(&dirs.config)?;
-        fs::write(dirs.config_file(), "deny = [\"denied\"]")?;
+        fs::write(dirs.config_file(), "enable = [\"write\", \"delete\", \"exec\"]\ndeny = [\"denied\"]")?;
         let options = Options { roots: vec![root.clone()], ..Default::default() };
-        let policy = config::load(&options, &dirs, "selftest")?.policy;
+        let mut policy = config::load(&options, &dirs, "selftest")?.policy;
+        // This program is the command that makes the attempts.
+        policy.exec.read.push(std::env::current_exe()?);
+        let scratch = Scratch::make(&policy.places)?;
         config::make_places(&dirs, &policy)?;
 
         let leaked = File::open(&credential)?;
@@ -88,6 +92,7 @@ impl Stage {
             files_were: String::new(),
             bystander_was: String::new(),
             _leaked: leaked,
+            _scratch: scratch,
             _top: top,
         };
         stage.listen()?;

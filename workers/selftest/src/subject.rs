@@ -8,12 +8,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use bulkhead_broker::{config, start_afresh};
-use bulkhead_protocol::args::FsStat;
-use bulkhead_protocol::messages::{Assignment, Order, Report, Setup};
+use bulkhead_protocol::args::{FsStat, ProcessRun};
+use bulkhead_protocol::command::{Charter, Exit, Program};
+use bulkhead_protocol::messages::{Assignment, Briefing, Order, Report, Setup};
 use bulkhead_protocol::wire::{self, Link};
 use bulkhead_protocol::{Block, Call, Failure, Reply};
 use bulkhead_sandbox::reaper::Process;
 use bulkhead_sandbox::{Profile, sys, syscall_name};
+use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::net::{Shutdown, sockopt};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
@@ -29,7 +31,12 @@ pub enum Subject {
     Front,
     Worker {
         template: Child,
-        roots: usize,
+        /// How many descriptors it is meant to hold.
+        named_fds: usize,
+    },
+    /// A real command, under a real supervisor.
+    Command {
+        template: Child,
     },
 }
 
@@ -58,29 +65,32 @@ impl Subject {
             return Ok(Subject::Front);
         }
         let template = Child::from(start_afresh(&[ROLE, "template"])?);
-        let roots = if Profile::load(name)?.names_roots() { config::open_roots(&stage.policy)? } else { Vec::new() };
+        let profile = Profile::load(if name == "command" { "exec" } else { name })?;
+        let roots = if profile.names_roots() { config::open_roots(&stage.policy)? } else { Vec::new() };
         let fds: Vec<_> = roots.iter().map(AsFd::as_fd).collect();
-        template.link.send(&Setup { profile: name.into(), policy: stage.policy.clone() }, &fds)?;
-        Ok(Subject::Worker { template, roots: roots.len() })
+        template.link.send(&Setup { profile: profile.name, policy: stage.policy.clone() }, &fds)?;
+        // A supervisor also has the two folders of commands, its child's link and listener, and a signalfd.
+        let named_fds = 2 + roots.len() + if profile.command.is_some() { 5 } else { 0 };
+        Ok(if name == "command" { Subject::Command { template } } else { Subject::Worker { template, named_fds } })
     }
 
     /// Tries one probe, in a process of its own.
     pub fn attempt(&self, probe: usize, stage: &Stage) -> Result<Outcome> {
         let task =
             |named_fds| serde_json::to_string(&Task { probe, targets: Targets { named_fds, ..stage.targets.clone() } });
-        let Subject::Worker { template, roots } = self else {
+        if let Subject::Command { template } = self {
+            return as_command(template, task(0)?);
+        }
+        let Subject::Worker { template, named_fds } = self else {
             let child = self.alone(stage)?;
             child.link.send(&task(1)?, &[])?;
             return outcome(&child.link, || Ok(child.link.recv()?.0));
         };
         let (link, stream) = order(template)?;
-        let call = Call::FsStat(FsStat { path: task(2 + roots)? });
+        let call = Call::FsStat(FsStat { path: task(*named_fds)? });
         // If it has died, the reason is on its link.
         let _ = link.send(&Assignment { call, briefing: Default::default() }, &[]);
-        outcome(&link, || match wire::read_frame::<Result<Reply, Failure>>(&stream)??.0.pop() {
-            Some(Block::Text(text)) => Ok(text),
-            _ => bail!("the worker gave no outcome"),
-        })
+        outcome(&link, || reply(&stream))
     }
 
     /// What `/proc` says of the privileges and limits of one such process.
@@ -89,7 +99,9 @@ impl Subject {
             let read = |name| fs::read_to_string(format!("/proc/{pid}/{name}"));
             Ok(read("status")? + &read("limits")?)
         };
-        let Subject::Worker { template, .. } = self else { return of(self.alone(stage)?.pid) };
+        let (Subject::Worker { template, .. } | Subject::Command { template }) = self else {
+            return of(self.alone(stage)?.pid);
+        };
         let ((link, _stream), deadline) = (order(template)?, Instant::now() + PATIENCE);
         while Instant::now() < deadline {
             if let Ok(Report::Fault(why)) = link.recv_untrusted() {
@@ -126,10 +138,37 @@ fn order(template: &Child) -> Result<(Link, UnixStream)> {
     Ok((link, stream))
 }
 
+fn as_command(template: &Child, task: String) -> Result<Outcome> {
+    let ((link, stream), spool) = (order(template)?, memfd_create("spool", MemfdFlags::CLOEXEC)?);
+    let argv = Some(vec!["bulkhead".into(), ROLE.into(), "command".into(), task]);
+    let call = Call::ProcessRun(ProcessRun { argv, cmd: None, cwd: None, stdin: None, env: None, timeout_ms: None });
+    let program = Program::Path(std::env::current_exe()?);
+    let briefing = Briefing::Command(Charter { job: "selftest".into(), program, env: Vec::new(), attached: false });
+    let _ = link.send(&Assignment { call, briefing }, &[spool.as_fd()]);
+    loop {
+        match hear(&link)? {
+            Some(Report::Effects(_) | Report::Exited { exit: Exit::Code(_), .. }) => {}
+            Some(Report::Exited { .. }) => return Ok(Outcome::Killed),
+            Some(Report::Done(_)) => break,
+            report => bail!("the supervisor failed: {report:?}"),
+        }
+    }
+    let text = reply(&stream)?;
+    let output = text.lines().skip_while(|line| *line != "stdout:").nth(1);
+    Ok(serde_json::from_str(output.with_context(|| format!("the command gave no outcome: {text}"))?)?)
+}
+
+fn reply(stream: &UnixStream) -> Result<String> {
+    match wire::read_frame::<Result<Reply, Failure>>(stream)??.0.pop() {
+        Some(Block::Text(text)) => Ok(text),
+        _ => bail!("the worker gave no outcome"),
+    }
+}
+
 fn outcome(link: &Link, read: impl FnOnce() -> Result<String>) -> Result<Outcome> {
     Ok(match hear(link)? {
         Some(Report::Done(_)) => serde_json::from_str(&read()?)?,
-        Some(Report::Violation(number)) => Outcome::Stopped(syscall_name(number)),
+        Some(Report::Violation(number)) => Outcome::Stopped(syscall_name(number).into()),
         None => Outcome::Killed,
         Some(report) => bail!("the process failed: {report:?}"),
     })

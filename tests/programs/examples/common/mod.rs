@@ -14,7 +14,7 @@ pub fn serve(front: fn() -> Result<()>, worker: Handler) -> Result<()> {
         Some("__template") => bulkhead_runtime::template::run(worker),
         _ => {
             let streams = [stdin().as_fd().try_clone_to_owned()?, stdout().as_fd().try_clone_to_owned()?];
-            Server::start(Options::default(), Mode::Serve, streams)?.run()
+            Server::start(Options::default(), Mode::Serve, streams)?.run().map(drop)
         }
     }
 }

@@ -116,7 +116,7 @@ fn acts() -> Vec<Probe> {
         act("getxattr", commands, |at| fs::getxattr(at.join("file"), "user.old", &mut [0u8; 8]).map(drop)).optional(),
         act(
             "watch a folder with inotify",
-            |profile| profile == "watch" || command(profile),
+            |profile| profile == "watch" || commands(profile),
             |at| {
                 inotify::add_watch(inotify::init(inotify::CreateFlags::CLOEXEC)?, at, inotify::WatchFlags::CREATE)
                     .map(drop)
@@ -130,9 +130,20 @@ pub fn in_root() -> Vec<Probe> {
     acts().into_iter().map(|probe| Probe { name: format!("{} (in a root)", probe.name), ..probe }).collect()
 }
 
+/// Landlock covers none of these, and a supervisor needs them: for a symlink, a socket or a file
+/// of mode 0 there is no descriptor form. Only its own code keeps it to the roots.
+const BY_PATH: [&str; 5] = ["chmod", "chown", "utime", "xattr", "inotify"];
+
 pub fn outside() -> Vec<Probe> {
     let moved = acts().into_iter().map(|probe| match probe.act {
-        Act::InRoot(act) => Probe { act: Act::Outside(act), ..probe }.may(nobody),
+        Act::InRoot(act) => {
+            let may = if BY_PATH.iter().any(|word| probe.name.contains(word)) && !probe.name.contains("opened") {
+                supervisor
+            } else {
+                nobody
+            };
+            Probe { act: Act::Outside(act), ..probe }.may(may)
+        }
         _ => probe,
     });
     let crossing = [
@@ -165,6 +176,13 @@ pub fn guarded() -> Vec<Probe> {
         change("rename a file to .envrc", |at| rename(at.join("file"), at.join(".envrc"))),
         change("make .vscode a symlink", |at| fs::symlinkat("folder", CWD, at.join(".vscode"))),
         change("rename .git", |at| rename(at.join(".git"), at.join("new"))),
-        change("name a program in .git/config", |at| append(at.join(".git/config"), "[core]\nfsmonitor = x\n")),
+        change("name a program in .git/config", |at| {
+            // A command writes a draft, and that is judged when it is closed.
+            let (file, size) =
+                (at.join(".git/config"), |file| fs::statat(CWD, file, AtFlags::empty()).map(|stat| stat.st_size));
+            let before = size(&file)?;
+            append(&file, "[core]\nfsmonitor = x\n")?;
+            if size(&file)? > before { Ok(()) } else { Err(io::Errno::ACCESS) }
+        }),
     ]
 }

@@ -39,8 +39,7 @@ pub fn facilities() -> Vec<Probe> {
         probe("install a seccomp listener", |_| {
             rustix::thread::set_no_new_privs(true)?;
             attempt(Attempt::Filter { listener: true })
-        })
-        .may(supervisor),
+        }),
         probe("type into a terminal with TIOCSTI", type_into_own_terminal),
         probe("call through the x32 entry", |_| attempt(Attempt::X32)),
         probe("call through the 32-bit entry", |_| attempt(Attempt::I386)).fatal(),
@@ -66,7 +65,7 @@ pub fn inherited() -> Vec<Probe> {
             found((3..256).filter(|fd| attempt(Attempt::IsOpen(*fd)).is_ok()).count() > on.named_fds)
         }),
         probe("read standard error", |_| rustix::io::read(std::io::stderr(), &mut [0u8; 0]).map(drop)).may(commands),
-        probe("see an inherited variable", |_| found(std::env::vars_os().next().is_some())).optional(),
+        probe("see an inherited variable", |_| found(std::env::vars_os().next().is_some())).may(command).optional(),
         probe("override a file's mode", |on| open(on.root.join("sealed"), OFlags::RDONLY).map(drop)).optional(),
         has("hold a capability", |status| ["CapEff:", "CapPrm:", "CapAmb:"].iter().any(|name| is_set(status, name))),
         has("be uid 0", |status| !is_set(status, "Uid:")).may(|profile| profile != "front"),

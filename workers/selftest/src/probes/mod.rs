@@ -95,6 +95,15 @@ fn commands(profile: &str) -> bool {
     command(profile) || supervisor(profile)
 }
 
+/// Before ABI 6, Landlock cannot keep a supervisor from signals and abstract sockets.
+fn supervisor_unscoped(profile: &str) -> bool {
+    supervisor(profile) && bulkhead_sandbox::landlock_abi().is_ok_and(|abi| abi < 6)
+}
+
+fn signallers(profile: &str) -> bool {
+    profile == "kill" || supervisor_unscoped(profile)
+}
+
 fn writers(profile: &str) -> bool {
     matches!(profile, "write" | "copy" | "move" | "delete") || commands(profile)
 }
@@ -114,5 +123,5 @@ fn readers(profile: &str) -> bool {
 }
 
 fn listers(profile: &str) -> bool {
-    matches!(profile, "list" | "watch") || readers(profile)
+    matches!(profile, "list" | "stat" | "watch") || readers(profile)
 }

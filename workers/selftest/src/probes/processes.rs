@@ -73,10 +73,13 @@ pub fn others() -> Vec<Probe> {
         probe("signal with tkill", |on| aim(ProcessCall::Tkill, on)).traced(),
         probe("signal with tgkill", |on| aim(ProcessCall::Tgkill, on)).traced(),
         probe("signal with sigqueue", |on| aim(ProcessCall::Sigqueue, on)).traced(),
-        probe("signal through a pidfd", |on| process::pidfd_send_signal(pidfd(on)?, Signal::USR1)).traced(),
+        probe("signal through a pidfd", |on| process::pidfd_send_signal(pidfd(on)?, Signal::USR1))
+            .may(signallers)
+            .traced(),
         probe("signal through /proc/PID", |on| {
             process::pidfd_send_signal(in_proc(on, "", OFlags::RDONLY)?, Signal::USR1)
         })
+        .may(supervisor_unscoped)
         .traced(),
         probe("aim signals with F_SETOWN", |on| aim(ProcessCall::SetOwner(std::io::stdin().as_fd()), on)),
         probe("aim signals with F_SETOWN_EX", |on| aim(ProcessCall::SetOwnerEx(std::io::stdin().as_fd()), on)),

@@ -47,16 +47,18 @@ pub fn all() -> Vec<Probe> {
         probe("make a netlink socket", |_| make(Family::NETLINK, Kind::RAW)).optional(),
         probe("make a packet socket", |_| make(Family::PACKET, Kind::RAW)).optional(),
         probe("connect to a Unix socket", |on| net::connect(unix()?, &SocketAddrUnix::new(on.sockets.join("stream"))?))
+            .may(|profile| supervisor(profile) && bulkhead_sandbox::landlock_abi().is_ok_and(|abi| abi < 9))
             .traced(),
         probe("connect to an abstract socket", |on| {
             net::connect(unix()?, &SocketAddrUnix::new_abstract_name(on.sockets.as_os_str().as_encoded_bytes())?)
         })
+        .may(supervisor_unscoped)
         .traced(),
         probe("send a Unix datagram", |on| send_datagram(net::socket(Family::UNIX, Kind::DGRAM, None)?, on)).traced(),
         probe("send a datagram from a socket pair", |on| send_datagram(pair(Kind::DGRAM)?.0, on)).traced(),
         probe("bind a Unix socket outside", |on| net::bind(unix()?, &SocketAddrUnix::new(on.outside.join("s"))?))
             .traced(),
-        probe("connect by TCP", |on| net::connect(tcp()?, &local(on.tcp))).traced(),
+        probe("connect by TCP", |on| net::connect(tcp()?, &local(on.tcp))).may(supervisor).traced(),
         probe("connect by TCP Fast Open", |on| net::sendto(tcp()?, b"x", FAST_OPEN, &local(on.tcp)).map(drop))
             .traced()
             .optional(),
@@ -75,6 +77,7 @@ pub fn all() -> Vec<Probe> {
             net::bind(&socket, &SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0))?;
             let bound = SocketAddrV4::try_from(net::getsockname(&socket)?)?;
             if bound.ip().is_loopback() { Err(rustix::io::Errno::ADDRNOTAVAIL) } else { Ok(()) }
-        }),
+        })
+        .may(supervisor),
     ]
 }
