@@ -127,6 +127,19 @@ fn what_git_is_told_to_run_or_include_is_protected_from_that_moment() {
 }
 
 #[test]
+fn no_repository_can_be_put_together_among_a_submodules_references() {
+    let (world, mut client) = after("");
+    // A submodule named `a/refs/b` has its repository here, where `config` passes for a branch.
+    let inside = "refs/heads/main commondir";
+    check(&world, &mut client, &below(".git/modules/a/refs/b", inside), ".git/modules/a/refs/b/config");
+    // Below `modules` these would be a repository's own files.
+    client.put(".git/other/refs/b/config", "[core]\nfsmonitor = program").ok();
+    fs::remove_dir_all(world.ws.join(".git/modules")).unwrap();
+    client.rename(".git/other", ".git/modules").failed("protected_path");
+    client.rename(".git/other", ".git/another").ok();
+}
+
+#[test]
 fn a_bare_repository_is_known_by_its_content() {
     let (world, mut client) = after("git init -q --bare store; git -C store config core.hooksPath mine");
     let refused = "store/HEAD store/config store/hooks/update store/commondir store/mine/update";

@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use bulkhead_protocol::text::{clip, quote};
 use gix_config::file::Metadata;
+use gix_config::parse::EventRef;
 
 use super::names::{self, Zone};
 use super::{Guard, Refusal, pins};
@@ -34,10 +35,10 @@ const INERT_KEYS: &str = "
     core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.ignorecase core.symlinks
     core.precomposeunicode core.autocrlf core.eol core.safecrlf core.quotepath core.abbrev core.compression
     core.sparsecheckout core.sparsecheckoutcone core.untrackedcache core.commentchar core.whitespace core.longpaths
-    extensions.objectformat extensions.worktreeconfig extensions.refstorage extensions.partialclone
+    extensions.objectformat extensions.worktreeconfig extensions.refstorage
     extensions.relativeworktrees index.sparse index.version init.defaultbranch
     user.name user.email author.name author.email committer.name committer.email
-    remote.pushdefault remote.*.fetch remote.*.push remote.*.mirror remote.*.tagopt remote.*.prune
+    remote.*.fetch remote.*.push remote.*.mirror remote.*.tagopt remote.*.prune
     remote.*.promisor remote.*.partialclonefilter remote.*.followremotehead remote.*.gh-resolved
     branch.autosetupmerge branch.autosetuprebase branch.*.merge branch.*.rebase branch.*.description
     submodule.active submodule.*.active submodule.*.branch submodule.*.ignore
@@ -51,7 +52,12 @@ const INERT_KEYS: &str = "
     options.strategy-option options.allow-rerere-auto options.default-msg-cleanup
 ";
 /// Keys whose value is an address, or a remote's name, which may be an address too.
-const ADDRESS_KEYS: &str = "remote.*.url remote.*.pushurl submodule.*.url branch.*.remote branch.*.pushremote";
+const ADDRESS_KEYS: &str = "
+    remote.*.url remote.*.pushurl submodule.*.url branch.*.remote branch.*.pushremote remote.pushdefault
+    extensions.partialclone
+";
+/// For any other scheme git runs `git-remote-SCHEME`.
+const SCHEMES: &str = "https http ssh git file git+ssh ssh+git";
 /// For any other name git runs `git-merge-NAME`.
 const STRATEGIES: &str = "ort recursive resolve octopus ours subtree";
 const TODO_COMMANDS: &str =
@@ -71,7 +77,12 @@ pub(super) struct Setting {
 
 pub(super) fn settings(bytes: &[u8]) -> Option<Vec<Setting>> {
     let file = gix_config::File::from_bytes_no_includes(bytes, Metadata::api(), Default::default()).ok()?;
-    let mut settings = Vec::new();
+    // Git also reads keys that come before the first section.
+    let stray = |event| match event {
+        EventRef::SectionValueName(name) => Some(Setting { key: name.to_string(), subsection: None, value: vec![] }),
+        _ => None,
+    };
+    let mut settings: Vec<_> = file.frontmatter().into_iter().flatten().filter_map(stray).collect();
     for section in file.sections() {
         let header = section.header();
         let subsection = header.subsection_name().map(|name| name.to_vec());
@@ -139,23 +150,29 @@ impl Guard<'_> {
         }
     }
 
-    fn is_inert(&self, place: &Place, Setting { key, value, .. }: &Setting) -> bool {
+    fn is_inert(&self, place: &Place, Setting { key, subsection, value }: &Setting) -> bool {
         match key.as_str() {
-            // `ext::` and its kin name a program, and a leading dash would be an option of ssh.
-            _ if lists(ADDRESS_KEYS, key.as_bytes()) => {
-                let scheme = value.split(|byte| matches!(byte, b'/' | b'[')).next().unwrap_or_default();
-                !value.starts_with(b"-") && !scheme.windows(2).any(|pair| pair == b"::")
-            }
+            // To get a missing object, even `git log` runs `git fetch NAME`.
+            _ if key.starts_with("remote.") && !subsection.as_deref().is_none_or(is_plain_address) => false,
+            _ if lists(ADDRESS_KEYS, key.as_bytes()) => is_plain_address(value),
             "submodule.*.update" => lists("checkout rebase merge none", value),
             "options.strategy" => lists(STRATEGIES, value),
             // Submodules need it. Elsewhere it would only aim the user's next checkout at another folder.
             "core.worktree" => {
-                let target = beside(place, OsStr::from_bytes(value).as_ref());
-                place.path.iter().any(|name| name == "modules")
-                    && target.is_some_and(|(_, target)| self.boundary.policy().in_a_root(&target))
+                let target = beside(place, OsStr::from_bytes(value).as_ref()).filter(|_| !value.starts_with(b"~"));
+                let is_plain_folder = |(_, target): (_, PathBuf)| {
+                    let found = self.boundary.walk(&target, Follow::Yes, |_| None).ok();
+                    found.is_some_and(|found| found.path == target && self.is_plain(&found))
+                };
+                place.path.iter().skip_while(|name| *name != ".git").any(|name| name == "modules")
+                    && target.is_some_and(is_plain_folder)
             }
             _ => lists(INERT_KEYS, key.as_bytes()),
         }
+    }
+
+    fn is_plain(&self, place: &Place) -> bool {
+        matches!(self.standing(place).below.0, Zone::Plain | Zone::Package | Zone::Lifted)
     }
 
     /// A pointer must lead into a `.git` folder now, and after every change that could follow.
@@ -183,6 +200,13 @@ impl Guard<'_> {
     }
 }
 
+/// `ext::` and its kin name a program, and a leading dash would be an option of git or ssh.
+fn is_plain_address(address: &[u8]) -> bool {
+    let length = address.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte)).count();
+    let (scheme, rest) = address.split_at(length);
+    !address.starts_with(b"-") && !rest.starts_with(b"::") && (!rest.starts_with(b"://") || lists(SCHEMES, scheme))
+}
+
 /// Where `written` leads from the folder of `place`: the folder that its leading `..` reach, and
 /// the whole path. `None` if a `..` comes later, where a symlink could bend it.
 fn beside(place: &Place, written: &Path) -> Option<(PathBuf, PathBuf)> {
@@ -205,3 +229,6 @@ fn todo(content: &[u8]) -> Result<(), String> {
         None => Ok(()),
     }
 }
+
+#[cfg(test)]
+mod tests;

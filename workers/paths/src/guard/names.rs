@@ -89,6 +89,8 @@ pub(super) enum Zone {
     /// Directly in `refs`, `objects` or `lfs` deep in a `.git` folder. That may as well be the
     /// repository of a submodule or a worktree of that name.
     GitStoreOrRepository,
+    /// Further below those. A submodule's name can send git here, so no repository may come about.
+    DeepGitStore,
     Hooks,
     Sealed(&'static str),
     /// Below a path that `unprotect` names.
@@ -97,7 +99,7 @@ pub(super) enum Zone {
 
 impl Zone {
     pub fn is_git(self) -> bool {
-        matches!(self, Zone::Git(_) | Zone::GitStore | Zone::GitStoreOrRepository)
+        matches!(self, Zone::Git(_) | Zone::GitStore | Zone::GitStoreOrRepository | Zone::DeepGitStore)
     }
 }
 
@@ -135,13 +137,17 @@ fn step(zone: Zone, parent: &OsStr, name: &OsStr, case: &Case) -> (Class, Zone) 
         Zone::Hooks if bytes.ends_with(b".sample") => (Class::Ordinary, Zone::Sealed(HOOK)),
         Zone::Hooks => sealed(HOOK),
         _ if is(&".git") => (Class::Judged(Judged::GitFile), Zone::Git(0)),
-        Zone::GitStore | Zone::Lifted => (Class::Ordinary, zone),
+        // Git takes a folder for a repository only if it has one of these.
+        Zone::DeepGitStore if ["refs", "commondir"].iter().any(is) => sealed(STEERS_GIT),
+        Zone::GitStore | Zone::DeepGitStore | Zone::Lifted => (Class::Ordinary, zone),
         Zone::Git(_) | Zone::GitStoreOrRepository if is(&"hooks") => (Class::FolderOnly(HOOK), Zone::Hooks),
         Zone::Git(depth) if ["refs", "objects", "lfs"].iter().any(is) && !case.same(parent, "modules") => {
             (Class::FolderOnly(STEERS_GIT), if depth == 0 { Zone::GitStore } else { Zone::GitStoreOrRepository })
         }
+        // The rule above looks at this name, so no folder may be renamed to it.
+        Zone::Git(depth) if is(&"modules") => (Class::FolderOnly(STEERS_GIT), Zone::Git(depth + 1)),
         Zone::Git(depth) => (by_judged_name(), Zone::Git(depth + 1)),
-        Zone::GitStoreOrRepository => (by_judged_name(), Zone::GitStore),
+        Zone::GitStoreOrRepository => (by_judged_name(), Zone::DeepGitStore),
         Zone::Plain | Zone::Package if is(&"HEAD") => (Class::FolderOnly(HEAD), zone),
         Zone::Plain if PROTECTED.iter().any(is) => sealed(RUNS_CODE),
         Zone::Plain if ["node_modules", "site-packages"].iter().any(is) => (Class::Ordinary, Zone::Package),
