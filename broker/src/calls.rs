@@ -151,6 +151,13 @@ impl Server {
                 _ => self.finish(id, End::Failed(why.clone())),
             }
         }
+        // A change that was waiting must not start under the next lease.
+        let queue = std::mem::take(&mut self.calls.queue).into_iter();
+        let (waiting, reads): (VecDeque<_>, _) = queue.partition(|(_, call, _)| call.tool().needs_unlock());
+        self.calls.queue = reads;
+        for (id, _, record) in waiting {
+            self.close(id, record, End::Failed(why.clone()));
+        }
         self.end_jobs(ending);
     }
 

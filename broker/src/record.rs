@@ -4,14 +4,17 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use bulkhead_protocol::command::{Effects, Exit};
-use bulkhead_protocol::text::clip;
+use bulkhead_protocol::text::{clip, unquote};
 use bulkhead_protocol::{Call, Code, limits};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use crate::audit::{Audit, Level};
 
-const PATH_BYTES: usize = 1024;
+/// Only a path that is too long to be used is cut, so that no padding can hide a name.
+fn shortened(path: &str) -> String {
+    if unquote(path).len() < limits::PATH_BYTES { path.into() } else { clip(path, 1024) }
+}
 
 #[derive(Clone, Serialize)]
 pub struct Record {
@@ -77,14 +80,14 @@ impl Record {
     pub fn describe(&mut self, call: &Call, with_arguments: bool) {
         self.profile = Some(call.tool().profile);
         let paths = call.arguments().paths().into_iter().take(limits::READ_MANY_FILES);
-        self.paths = paths.map(|path| clip(path, PATH_BYTES)).collect();
+        self.paths = paths.map(|path| shortened(path)).collect();
         self.job = call.arguments().job().map(|id| clip(id, 40));
         if let Call::ProcessKill(args) = call {
             self.pid = Some(args.pid);
         }
         self.command = call.arguments().command().and_then(|line| line.words().ok()).map(|words| CommandRecord {
             // A whole command line that was given as the program must not get into the log.
-            program: clip(words[0].split(char::is_whitespace).next().unwrap_or_default(), PATH_BYTES),
+            program: clip(words[0].split(|c: char| c.is_whitespace() || c == '=').next().unwrap_or_default(), 1024),
             argv_sha256: hex::encode(Sha256::digest(words.join("\0") + "\0")),
             argv: with_arguments.then(|| words.into_iter().map(String::from).collect()),
             ..Default::default()

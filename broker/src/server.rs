@@ -77,6 +77,11 @@ impl Server {
         // The front inherits the mask, so that a signal to the whole group is handled here alone.
         let handled = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGCHLD]);
         handled.thread_block()?;
+        bulkhead_sandbox::sys::hear_of_children()?;
+        if mode == Mode::Serve {
+            // Ctrl-Z in the client's terminal would stop the lease and the lock, but no worker.
+            SigSet::from_iter([Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU]).thread_block()?;
+        }
         let signals = SignalFd::with_flags(&handled, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
 
         let (id, dirs) = (dirs::random_hex(4)?, Dirs::from_env()?);

@@ -11,6 +11,8 @@ pub const READ_BYTES: usize = 10 * MB;
 pub const READ_MANY_FILES: usize = 50;
 pub const WRITE_BYTES: usize = 50 * MB;
 pub const LIST_ENTRIES: usize = 5_000;
+/// A path is shorter than this.
+pub const PATH_BYTES: usize = 4096;
 pub const WAIT_MS: u64 = 60_000;
 
 pub const RUN_MS: u64 = 30_000;

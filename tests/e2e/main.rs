@@ -2,8 +2,14 @@
 
 mod harness;
 
+mod audit;
 mod clients;
+mod config;
+mod lifecycle;
+mod lock;
 mod proof;
 mod protocol;
 mod read;
+mod soak;
+mod steering;
 mod write;

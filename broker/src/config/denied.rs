@@ -83,7 +83,9 @@ pub fn list(deny: &[PathBuf], roots: &[Root], config_file: &Path, dirs: &Dirs) -
 /// The single paths to protect, of those that lie in a root.
 pub fn anchored(git_files: Vec<PathBuf>, roots: &[Root], home: &Path) -> Vec<PathBuf> {
     let started = STARTED_UNASKED.split_whitespace().map(|path| home.join(path));
-    let paths = git_files.into_iter().chain(started).chain(std::env::current_exe());
+    // After an upgrade the kernel marks the path, which the next server is still started by.
+    let binary = std::env::current_exe().map(|path| path.to_string_lossy().trim_end_matches(" (deleted)").into());
+    let paths = git_files.into_iter().chain(started).chain(binary);
     paths
         .flat_map(|path| spellings(&path))
         .filter(|path| roots.iter().any(|root| path.starts_with(&root.path)))

@@ -6,7 +6,7 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bulkhead_protocol::Capability;
 use bulkhead_protocol::policy::expand_home;
 use serde::Deserialize;
@@ -68,10 +68,20 @@ pub fn read(path: &Path) -> Result<Option<Layer>> {
 }
 
 pub fn parse(text: &str) -> Result<Layer> {
-    let layer: Layer = toml::from_str(text)?;
+    let layer: Layer = toml::from_str(text).map_err(|error| explained(error, text))?;
     ensure!(layer.roots.is_empty(), "`roots` belongs in a [workspace.\"PATH\"] table");
     ensure!(layer.workspace.values().all(|table| table.workspace.is_empty()), "workspace tables do not nest");
     Ok(layer)
+}
+
+/// What is pasted from a web page can look right and still not be TOML.
+fn explained(error: toml::de::Error, text: &str) -> anyhow::Error {
+    let before = error.span().and_then(|span| text.get(..span.start));
+    let line = before.and_then(|before| text.lines().nth(before.matches('\n').count())).unwrap_or_default();
+    match line.chars().find(|c| matches!(c, '\u{a0}' | '\u{2000}'..='\u{201f}' | '\u{202f}')) {
+        Some(c) => anyhow!("{error}the line holds U+{:04X}; type it again with plain spaces and quotes", c as u32),
+        None => error.into(),
+    }
 }
 
 impl Layer {
@@ -83,6 +93,17 @@ impl Layer {
         tables.sort_by(|a, b| a.0.cmp(&b.0));
         tables.into_iter().for_each(|(_, table)| self.cover_with(table));
         self
+    }
+
+    /// Each workspace table's folder, with each path inside it that the table denies.
+    pub fn denied_by_projects(&self, home: &Path) -> Vec<(PathBuf, PathBuf)> {
+        let mut denied = Vec::new();
+        for (folder, table) in &self.workspace {
+            let folder = real(&expand_home(&folder.0, home));
+            let paths = table.deny.iter().map(|path| folder.join(expand_home(&path.0, home)));
+            denied.extend(paths.filter(|path| path.starts_with(&folder)).map(|path| (folder.clone(), path)));
+        }
+        denied
     }
 
     /// What `upper` sets replaces what was set, except that restrictions and roots add up.

@@ -55,13 +55,16 @@ pub struct Config {
 
 /// It only reads. `server` names the scratch folder.
 pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
-    let path = options.config.as_ref().map_or_else(|| Ok(dirs.config_file()), std::path::absolute)?;
+    let path = options.config.as_ref().map_or_else(|| dirs.config_file(), |path| expand_home(path, &dirs.home));
+    let path = std::path::absolute(path)?;
     let stored = file::read(&path)?;
     ensure!(stored.is_some() || options.config.is_none(), "the configuration file {path:?} does not exist");
     let is_stored = stored.is_some();
 
     let mut roots = roots::first(&options.roots, dirs)?;
-    let mut layer = stored.unwrap_or_default().for_workspace(roots.first().map(|root| root.path.as_path()), &dirs.home);
+    let stored = stored.unwrap_or_default();
+    let denied_by_projects = stored.denied_by_projects(&dirs.home);
+    let mut layer = stored.for_workspace(roots.first().map(|root| root.path.as_path()), &dirs.home);
     let exec = ExecTable { allow: options.allow_exec.clone(), ..Default::default() };
     layer.cover_with(Layer { enable: options.enable.clone(), exec, ..Default::default() });
     roots::add(&mut roots, layer.roots.iter().map(|root| expand_home(&root.0, &dirs.home)))?;
@@ -70,7 +73,14 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
         ceiling::lower(&mut layer, ceiling, &dirs.home);
     }
 
-    let deny: Vec<_> = layer.deny.into_iter().map(|path| path.0).collect();
+    let mut deny: Vec<_> = layer.deny.into_iter().map(|path| path.0).collect();
+    // A project's secrets stay denied when it is served from above, from below or as a second root.
+    let touches = |path: &Path| roots.iter().any(|root| path.starts_with(&root.path) || root.path.starts_with(path));
+    for (project, path) in denied_by_projects {
+        if touches(&path) && roots.first().is_some_and(|root| root.path != project) {
+            deny.push(path);
+        }
+    }
     let denied = denied::list(&deny, &roots, &path, dirs)?;
     let (git, git_files) = git::read(&dirs.home);
     let private = real(&dirs.cache);

@@ -23,7 +23,8 @@ pub struct Handle {
 
 /// This user's servers. The sockets of dead ones are cleared on the way.
 pub fn servers(dirs: &Dirs) -> Vec<Handle> {
-    let paths = fs::read_dir(&dirs.runtime).into_iter().flatten().flatten().map(|entry| entry.path());
+    let paths = [&dirs.runtime, &dirs.state].into_iter().flat_map(fs::read_dir).flatten().flatten();
+    let paths = paths.map(|entry| entry.path());
     let handle = |path: PathBuf| Some(Handle { id: path.file_name()?.to_str()?.strip_suffix(".sock")?.into(), path });
     let mut handles: Vec<_> = paths.filter_map(handle).collect();
     handles.retain(|handle| match handle.connect().map_err(|error| error.kind()) {
@@ -34,6 +35,7 @@ pub fn servers(dirs: &Dirs) -> Vec<Handle> {
         _ => true,
     });
     handles.sort_by(|a, b| a.id.cmp(&b.id));
+    handles.dedup_by(|a, b| a.id == b.id);
     handles
 }
 

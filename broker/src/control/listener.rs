@@ -20,7 +20,8 @@ const MAX_PEERS: usize = 16;
 
 pub struct Listener {
     socket: OwnedFd,
-    path: PathBuf,
+    /// The socket, and its name in the state folder. They may be the same.
+    paths: [PathBuf; 2],
     token: String,
     peers: VecDeque<Link>,
 }
@@ -48,7 +49,12 @@ impl Listener {
         with_address(&draft, |address| net::bind(&socket, address).and_then(|()| net::listen(&socket, 64)))
             .and_then(|()| fs::rename(&draft, &path))
             .with_context(|| format!("cannot make the control socket {path:?}"))?;
-        Ok(Listener { socket, path, token, peers: VecDeque::new() })
+        // `bulkhead lock` must find it even from a terminal whose XDG_RUNTIME_DIR is not ours.
+        let link = dirs.state.join(server).with_extension("sock");
+        if !link.exists() {
+            std::os::unix::fs::symlink(&path, &link).with_context(|| format!("cannot make the link {link:?}"))?;
+        }
+        Ok(Listener { socket, paths: [path, link], token, peers: VecDeque::new() })
     }
 
     pub fn poll_fds(&self) -> impl Iterator<Item = PollFd<'_>> {
@@ -85,6 +91,6 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        self.paths.iter().for_each(|path| drop(fs::remove_file(path)));
     }
 }

@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
+use bulkhead_protocol::limits::PATH_BYTES;
 use bulkhead_protocol::policy::{Policy, expand_home};
 use bulkhead_protocol::text::{clip, quote, unquote};
 use bulkhead_protocol::{Code, Failure};
@@ -14,7 +15,6 @@ use rustix::io::Errno;
 use crate::{Folder, Place};
 
 const MAX_SYMLINKS: usize = 40;
-const MAX_PATH: usize = 4096;
 
 /// Whether a symlink in the last position is followed. Those before it always are.
 #[derive(Clone, Copy, PartialEq)]
@@ -97,7 +97,7 @@ impl Boundary {
             ));
         };
         let given = PathBuf::from(unquote(argument));
-        if argument.is_empty() || given.as_os_str().as_bytes().contains(&0) || given.as_os_str().len() >= MAX_PATH {
+        if argument.is_empty() || given.as_os_str().as_bytes().contains(&0) || given.as_os_str().len() >= PATH_BYTES {
             let message = format!("the path `{}` is empty, too long or holds a NUL; `.` is the first root", shown());
             return Err(Code::InvalidArguments.because(message));
         }
