@@ -80,7 +80,7 @@ impl Record {
     pub fn describe(&mut self, call: &Call, with_arguments: bool) {
         self.profile = Some(call.tool().profile);
         let paths = call.arguments().paths().into_iter().take(limits::READ_MANY_FILES);
-        self.paths = paths.map(|path| shortened(path)).collect();
+        self.paths = paths.map(shortened).collect();
         self.job = call.arguments().job().map(|id| clip(id, 40));
         if let Call::ProcessKill(args) = call {
             self.pid = Some(args.pid);

@@ -83,7 +83,7 @@ fn disturb(world: &World, broker: Pid, until: Receiver<()>) -> [usize; 2] {
         match roll % 8 {
             0 => drop([world.cli(&["lock"]).ok(), world.cli(&["unlock"]).ok()]),
             1 => {
-                world.configure(format!("{CONFIG}protect = ['{}']", roll / 8 % 2));
+                world.configure(format!("{CONFIG}protect = ['unused-{}']", roll / 8 % 2));
                 world.cli(&["reload"]).ok();
             }
             _ => {
