@@ -10,7 +10,7 @@ use std::time::Instant;
 use bulkhead_protocol::args::CommandLine;
 use bulkhead_protocol::command::{Charter, Exit, JobStatus, write_ending};
 use bulkhead_protocol::limits::{ENDED_JOBS, RUNNING_JOBS, TERMINATE_GRACE};
-use bulkhead_protocol::messages::{Briefing, Terminate};
+use bulkhead_protocol::messages::{Briefing, JobOrder};
 use bulkhead_protocol::text::{clip, quote};
 use bulkhead_protocol::{Call, Code, Failure};
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -107,7 +107,7 @@ impl Jobs {
         match (call, &mut job.live) {
             (Call::ProcessWriteInput(args), _) if args.close_after == Some(true) => job.input = None,
             (Call::ProcessTerminate(_), Some(live)) => {
-                let _ = live.worker.link.try_send(&Terminate, &[]);
+                let _ = live.worker.link.try_send(&JobOrder::Terminate, &[]);
                 live.deadline.get_or_insert(Instant::now() + 2 * TERMINATE_GRACE);
             }
             _ => {}

@@ -70,9 +70,12 @@ pub enum Briefing {
     Jobs(Vec<JobStatus>),
 }
 
-/// Broker to the supervisor of a background job: end it, gently at first.
+/// Broker to the supervisor of a background job.
 #[derive(Debug, Encode, Decode)]
-pub struct Terminate;
+pub enum JobOrder {
+    /// End it, gently at first.
+    Terminate,
+}
 
 /// Worker to broker. It holds no file contents and no output.
 #[derive(Debug, Encode, Decode)]

@@ -4,6 +4,7 @@ mod harness;
 
 mod audit;
 mod clients;
+mod commands;
 mod config;
 mod lifecycle;
 mod lock;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use bulkhead_paths::Boundary;
 use bulkhead_protocol::command::Exit;
 use bulkhead_protocol::limits::{PROCESSES, TERMINATE_GRACE, THREADS};
-use bulkhead_protocol::messages::{Report, Terminate};
+use bulkhead_protocol::messages::{JobOrder, Report};
 use bulkhead_protocol::wire::Link;
 use bulkhead_sandbox::reaper;
 use nix::sys::signalfd::SignalFd;
@@ -59,7 +59,7 @@ impl Running {
                 kill_at.get_or_insert(now + LINGER);
             }
             if has_order {
-                self.broker.recv::<Terminate>()?;
+                let (JobOrder::Terminate, _) = self.broker.recv()?;
                 ask_to_end();
                 kill_at.get_or_insert(now + TERMINATE_GRACE);
             }

@@ -10,10 +10,7 @@ use crate::Status;
 
 pub fn kill(ProcessKill { pid, signal }: ProcessKill, kill_any: bool) -> Result<String, Failure> {
     let (name, signal) = parse(signal.as_deref().unwrap_or("TERM"))?;
-    let target = i32::try_from(pid).ok().filter(|pid| *pid > 1).and_then(Pid::from_raw);
-    let target = target.ok_or_else(|| {
-        Code::InvalidArguments.because("`pid` must name one process, and not pid 1; see process_list")
-    })?;
+    let target = one_process(pid)?;
     let gone = || Code::NotFound.because(format!("there is no process {pid}; see process_list"));
     // From here on the pid cannot come to mean another process unnoticed: the signal would fail.
     let pidfd = process::pidfd_open(target, PidfdFlags::empty()).map_err(|_| gone())?;
@@ -36,6 +33,11 @@ pub fn kill(ProcessKill { pid, signal }: ProcessKill, kill_any: bool) -> Result<
     }
 }
 
+fn one_process(pid: i64) -> Result<Pid, Failure> {
+    let target = i32::try_from(pid).ok().filter(|pid| *pid > 1).and_then(Pid::from_raw);
+    target.ok_or_else(|| Code::InvalidArguments.because("`pid` must name one process, and not pid 1; see process_list"))
+}
+
 /// `TERM`, `SIGTERM`, `term` or `15`.
 fn parse(text: &str) -> Result<(&'static str, Signal), Failure> {
     use nix::sys::signal::Signal as Named;
@@ -46,4 +48,16 @@ fn parse(text: &str) -> Result<(&'static str, Signal), Failure> {
         Code::InvalidArguments
             .because(format!("`signal`: there is no signal {}; use a name such as TERM", quote(clip(text, 40))))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Tried without a server, so that a fault here signals nobody.
+    #[test]
+    fn init_and_the_numbers_that_mean_groups_are_refused() {
+        assert!([1, 0, -1, -2, 1 << 32, (1 << 32) + 2].into_iter().all(|pid| one_process(pid).is_err()));
+        assert_eq!(one_process(2).unwrap().as_raw_pid(), 2);
+    }
 }

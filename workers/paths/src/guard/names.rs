@@ -141,7 +141,11 @@ fn step(zone: Zone, parent: &OsStr, name: &OsStr, case: &Case) -> (Class, Zone) 
         Zone::DeepGitStore if ["refs", "commondir"].iter().any(is) => sealed(STEERS_GIT),
         Zone::GitStore | Zone::DeepGitStore | Zone::Lifted => (Class::Ordinary, zone),
         Zone::Git(_) | Zone::GitStoreOrRepository if is(&"hooks") => (Class::FolderOnly(HOOK), Zone::Hooks),
-        Zone::Git(depth) if ["refs", "objects", "lfs"].iter().any(is) && !case.same(parent, "modules") => {
+        // `modules/refs` is a submodule, and `info/refs` a file that `git gc` writes.
+        Zone::Git(depth)
+            if ["refs", "objects", "lfs"].iter().any(is)
+                && !["modules", "info"].iter().any(|name| case.same(parent, name)) =>
+        {
             (Class::FolderOnly(STEERS_GIT), if depth == 0 { Zone::GitStore } else { Zone::GitStoreOrRepository })
         }
         // The rule above looks at this name, so no folder may be renamed to it.
