@@ -13,12 +13,16 @@ use clap::{Args, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 use crate::commands::{
-    audit, call, doctor, explain, lock, profiles, reload, run, selftest, serve, status, stop, unlock,
+    audit, call, completions, doctor, explain, init, lock, man, profiles, reload, run, selftest, serve, status, stop,
+    unlock,
 };
 
 /// An MCP server that lets an agent work on this machine while the kernel keeps it in the workspace.
 #[derive(Parser)]
 #[command(name = "bulkhead", version)]
+#[command(
+    after_help = "Examples:\n  bulkhead init     # once, in a project\n  bulkhead unlock   # when the agent asks"
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -29,6 +33,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    Init(init::Init),
     Serve(serve::Serve),
     Call(call::Call),
     Run(run::Run),
@@ -42,11 +47,14 @@ pub enum Command {
     Profiles(profiles::Profiles),
     Audit(audit::Audit),
     Explain(explain::Explain),
+    Completions(completions::Completions),
+    Man(man::Man),
 }
 
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
+            Command::Init(command) => command.run(),
             Command::Serve(command) => command.run(),
             Command::Call(command) => command.run(),
             Command::Run(command) => command.run(),
@@ -60,6 +68,8 @@ impl Command {
             Command::Profiles(command) => command.run(),
             Command::Audit(command) => command.run(),
             Command::Explain(command) => command.run(),
+            Command::Completions(command) => command.run(),
+            Command::Man(command) => command.run(),
         }
     }
 }

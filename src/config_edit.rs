@@ -4,8 +4,6 @@
 //! A key is given as its path of names: `["exec", "allow"]`, or `["workspace", NAME, "enable"]` with
 //! the name from [`ConfigEdit::workspace`].
 
-#![allow(dead_code, reason = "its callers come next")]
-
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -30,11 +28,8 @@ impl ConfigEdit {
 
     /// The name of the table for `root`: the one in the file, however it is spelled, or else a new one.
     pub fn workspace(&self, root: &Path, home: &Path) -> Result<String> {
-        let tables = self.get(&["workspace"]).and_then(Item::as_table_like).into_iter().flat_map(TableLike::iter);
-        let names = tables.map(|(name, _)| name);
-        let for_root = names.filter(|name| expand_home(name.as_ref(), home).canonicalize().is_ok_and(|is| is == root));
-        // Of several, the broker applies this one last.
-        for_root.max_by_key(|name| Path::new(*name)).map_or_else(|| spell(root, home), |name| Ok(name.into()))
+        let table = self.tables(home).into_iter().rfind(|(folder, _)| folder == root);
+        table.map_or_else(|| spell(root, home), |(_, name)| Ok(name.into()))
     }
 
     pub fn get(&self, key: &[&str]) -> Option<&Item> {
@@ -44,6 +39,22 @@ impl ConfigEdit {
     /// `None` if the key is not set, which is not the same as an empty list.
     pub fn list(&self, key: &[&str]) -> Option<Vec<String>> {
         Some(self.get(key)?.as_array()?.iter().filter_map(Value::as_str).map(String::from).collect())
+    }
+
+    /// The lists that `key` has at the top of the file and in the tables that apply to `root`, outermost first.
+    pub fn layers(&self, root: &Path, home: &Path, key: &[&str]) -> Vec<Vec<String>> {
+        let tables = self.tables(home).into_iter().filter(|(folder, _)| root.starts_with(folder));
+        let keys = tables.map(|(_, name)| [&["workspace", name], key].concat());
+        [key.to_vec()].into_iter().chain(keys).filter_map(|key| self.list(&key)).collect()
+    }
+
+    /// Each workspace table's real folder and name, in the order in which the broker applies them.
+    fn tables(&self, home: &Path) -> Vec<(PathBuf, &str)> {
+        let tables = self.get(&["workspace"]).and_then(Item::as_table_like).into_iter().flat_map(TableLike::iter);
+        let real = |name: &str| expand_home(name.as_ref(), home).canonicalize().ok();
+        let mut tables: Vec<_> = tables.filter_map(|(name, _)| Some((real(name)?, name))).collect();
+        tables.sort_by_key(|(folder, name)| (folder.clone(), Path::new(*name)));
+        tables
     }
 
     pub fn set(&mut self, key: &[&str], value: impl Into<Value>) -> Result<()> {
@@ -90,6 +101,8 @@ impl ConfigEdit {
                 let mut end = text.len() - text[span.end..].trim_start_matches([' ', '\t']).len();
                 if !text[end..].starts_with('#') {
                     end = text.len().min(end + 1);
+                    // A header takes along the blank line that set it apart.
+                    end += usize::from(item.is_table() && start == 0 && text[end..].starts_with('\n'));
                     start -= usize::from(item.is_table() && text[..start].ends_with("\n\n"));
                 }
                 text.replace_range(start..end, "");
@@ -112,6 +125,7 @@ impl ConfigEdit {
     }
 
     /// Running servers take no notice until they are reloaded.
+    #[allow(dead_code, reason = "for the Control Center")]
     pub fn save(&self) -> Result<()> {
         self.check()?;
         self.file.replace(&self.text())

@@ -37,17 +37,22 @@ fn step(check: &'static str, result: Result<String, Failure>) -> Step {
     Step { check, code, rule: result.unwrap_or_else(|failure| failure.message) }
 }
 
+/// The boundary that a worker would have under `policy`.
+pub fn boundary(mut policy: Policy) -> Result<Boundary> {
+    // A server would make this list, empty.
+    if !policy.places.git_pins.exists() {
+        policy.places.git_pins = "/dev/null".into();
+    }
+    let roots = open_roots(&policy)?;
+    Ok(Boundary::new(policy, roots))
+}
+
 /// `lock` is a running server's.
 pub fn explain(tool: &'static Tool, path: &str, policy: Policy, lock: Option<LockState>) -> Result<Explanation> {
     let arguments = &(tool.schema)()["properties"];
     ensure!(["path", "paths", "dst"].iter().any(|name| !arguments[name].is_null()), "{} takes no path", tool.name);
     let view = View::of(tool.name, &policy)?;
-    let mut checked = policy.clone();
-    // A server would make this list, empty.
-    if !checked.places.git_pins.exists() {
-        checked.places.git_pins = "/dev/null".into();
-    }
-    let boundary = Boundary::new(checked, open_roots(&policy)?);
+    let boundary = boundary(policy.clone())?;
 
     let enabled = tool.capability.map_or("it needs none".into(), |capability| format!("`{capability}` is enabled"));
     let enabled = tool.is_listed(&boundary.policy().capabilities).then_some(enabled).ok_or_else(|| tool.not_enabled());

@@ -6,10 +6,10 @@ mod cli;
 mod commands;
 mod config_edit;
 mod explanation;
+mod init;
 mod operator;
 mod profile_view;
 mod servers;
-#[allow(dead_code)]
 mod user_file;
 
 use std::io::Write;

@@ -9,7 +9,7 @@ use bulkhead_broker::control::{self, Command, Handle, LockState, Moment, Status}
 use bulkhead_protocol::text::quote;
 
 /// By default, the servers with a root that holds the current folder or lies under it.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Choice {
     /// Only this server; `bulkhead status` lists them
     #[arg(long, value_name = "ID")]

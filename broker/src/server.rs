@@ -5,10 +5,10 @@ use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use bulkhead_protocol::Tool;
 use bulkhead_protocol::command::Exit;
 use bulkhead_protocol::messages::CallId;
 use bulkhead_protocol::policy::Policy;
+use bulkhead_protocol::{Capability, Tool};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -116,6 +116,7 @@ impl Server {
         let lock = if mode == Mode::Operator { json!({ "state": "operator" }) } else { json!(server.lock_state()) };
         let details = json!({ "version": env!("CARGO_PKG_VERSION"), "pid": std::process::id(), "lock": lock, "policy": server.pool.policy });
         server.note(Level::Info, "server started", details);
+        server.warn_of_foreign_roots();
         if mode == Mode::Serve {
             server.audit.prune();
             server.warm_up();
@@ -161,6 +162,17 @@ impl Server {
     pub(crate) fn note(&mut self, level: Level, msg: &str, mut details: serde_json::Value) {
         details["root"] = json!(self.pool.policy.workspace());
         self.audit.note(level, msg, details);
+    }
+
+    /// Says now what would otherwise show only as a puzzling "permission denied", to root above all.
+    fn warn_of_foreign_roots(&mut self) {
+        let policy = &self.pool.policy;
+        let roots =
+            policy.roots.iter().filter(|_| policy.enables(Capability::Write) || policy.enables(Capability::Delete));
+        for diagnosis in roots.filter_map(|root| config::foreign_root(&root.path)).collect::<Vec<_>>() {
+            tracing::warn!("{diagnosis}");
+            self.note(Level::Warn, "root not writable", json!({ "reason": diagnosis }));
+        }
     }
 
     /// Has workers waiting for the most frequent call. Other profiles start on first use.

@@ -2,9 +2,12 @@
 
 pub mod audit;
 pub mod call;
+pub mod completions;
 pub mod doctor;
 pub mod explain;
+pub mod init;
 pub mod lock;
+pub mod man;
 pub mod profiles;
 pub mod reload;
 pub mod run;

@@ -22,7 +22,9 @@ use bulkhead_sandbox::Profile;
 use crate::dirs::{Dirs, make_private, workspace_key};
 pub use crate::pool::open_roots;
 pub use ceiling::CEILING;
+pub use denied::needs_naming;
 use file::{ExecTable, Layer};
+pub use roots::foreign_root;
 use roots::real;
 
 /// What the flags and the `BULKHEAD_*` variables say.

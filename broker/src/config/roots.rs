@@ -1,11 +1,15 @@
 //! Chooses the roots.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use bulkhead_protocol::policy::{Root, expand_home};
+use bulkhead_protocol::text::quote;
 use bulkhead_protocol::wire::MAX_FDS;
+use rustix::fs::{Access, access};
+use rustix::process::{getegid, geteuid};
 
 use super::denied;
 use crate::Dirs;
@@ -36,6 +40,23 @@ pub fn add(roots: &mut Vec<Root>, named: impl Iterator<Item = PathBuf>) -> Resul
     }
     ensure!(roots.len() <= MAX_FDS, "a server has at most {MAX_FDS} roots");
     Ok(())
+}
+
+/// The diagnosis, as `cause; remedy`, if `root` is another user's and workers could not write it.
+pub fn foreign_root(root: &Path) -> Option<String> {
+    let (found, me) = (root.metadata().ok()?, geteuid());
+    // Workers have no capabilities, so for uid 0 the kernel's own access check would mislead.
+    let is_writable = match me.is_root() {
+        true => found.mode() & 0o002 != 0 || (found.gid() == getegid().as_raw() && found.mode() & 0o020 != 0),
+        false => access(root, Access::WRITE_OK).is_ok(),
+    };
+    let (root, owner, me) = (quote(root), found.uid(), me.as_raw());
+    (owner != me && !is_writable).then(|| {
+        format!(
+            "{root} belongs to uid {owner}, so workers cannot change it; \
+             run Bulkhead as that user, or give the folder to uid {me}"
+        )
+    })
 }
 
 /// `path` without symlinks, though its end may not exist yet.

@@ -6,6 +6,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::process::{Child, Command};
 
 use super::node::Node;
@@ -28,14 +29,19 @@ impl Claude {
         Claude::start(world, &[&only_ours[..], &["--mcp-config", &config]].concat())
     }
 
-    /// `claude -p` with these flags, in the workspace. `None`, and a skip, where it cannot be run.
-    pub fn start(world: &World, flags: &[&str]) -> Option<Claude> {
+    /// The program, where the world's user can reach it. `None`, and a skip, where it cannot be run.
+    pub fn installed(world: &World) -> Option<PathBuf> {
         let node = Node::installed()?;
         if !offline().arg("true").output().is_ok_and(|probe| probe.status.success()) {
             skip("it needs a network namespace, which this user cannot make");
             return None;
         }
-        let program = world.install(node.file("node_modules/@anthropic-ai/claude-code/bin/claude.exe"));
+        Some(world.install(node.file("node_modules/@anthropic-ai/claude-code/bin/claude.exe")))
+    }
+
+    /// `claude -p` with these flags, in the workspace.
+    pub fn start(world: &World, flags: &[&str]) -> Option<Claude> {
+        let (program, node) = (Claude::installed(world)?, Node::installed()?);
         let (link, theirs) = UnixStream::pair().unwrap();
         link.set_read_timeout(Some(PATIENCE * 2)).unwrap();
         let endpoint = offline()
@@ -114,7 +120,7 @@ impl Drop for Claude {
 }
 
 /// Runs the arguments that are added with loopback as their only network.
-fn offline() -> Command {
+pub fn offline() -> Command {
     let mut command = Command::new("unshare");
     command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").arg("--net");
     if !is_root() {

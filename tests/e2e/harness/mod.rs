@@ -9,7 +9,7 @@ mod world;
 
 use std::time::{Duration, Instant};
 
-pub use claude::Claude;
+pub use claude::{Claude, offline};
 pub use client::{Answer, Client, is_alive};
 pub use node::Node;
 pub use serde_json::{Value, json};

@@ -1,6 +1,5 @@
 //! What this machine supports, found by trying, and which layer keeps each promise on it.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{env, fmt, fs};
 
@@ -129,23 +128,10 @@ fn configuration(options: &Options) -> Vec<Check> {
     if policy.roots.is_empty() {
         checks.push(fine("root", "none here; start in a project's folder, or name one"));
     }
-    let me = process::geteuid();
     for root in &policy.roots {
-        let shown = quote(&root.path);
-        // Workers have no capabilities, so for uid 0 the kernel's own access check would mislead.
-        let is_writable = |found: &fs::Metadata| match me.is_root() {
-            true => {
-                found.mode() & 0o002 != 0 || (found.gid() == process::getegid().as_raw() && found.mode() & 0o020 != 0)
-            }
-            false => rustix::fs::access(&root.path, rustix::fs::Access::WRITE_OK).is_ok(),
-        };
-        checks.push(match root.path.metadata() {
-            Ok(found) if found.uid() != me.as_raw() && !is_writable(&found) => short(
-                "root",
-                format!("{shown} belongs to uid {}, so workers cannot change it", found.uid()),
-                format!("run Bulkhead as that user, or give the folder to uid {}", me.as_raw()),
-            ),
-            _ => fine("root", shown),
+        checks.push(match config::foreign_root(&root.path).as_ref().and_then(|text| text.rsplit_once("; ")) {
+            Some((found, fix)) => short("root", found, fix),
+            None => fine("root", quote(&root.path)),
         });
     }
     checks
