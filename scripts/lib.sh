@@ -30,3 +30,20 @@ install_npm() {
     (cd "$1" && npm ci --no-audit --no-fund >&2)
     cp "$1/package-lock.json" "$stamp"
 }
+
+# install_tool NAME VERSION COMMAND...: puts the program on PATH. If it is missing, it goes under target/tools:
+# prebuilt where there is micromamba, and otherwise built by COMMAND, a `cargo install` or a `go install`.
+install_tool() {
+    local prefix=$PWD/target/tools/$1
+    PATH=$PATH:$prefix/bin
+    command -v "$1" >/dev/null && return
+    echo "Installing $1" >&2
+    if command -v micromamba >/dev/null; then
+        micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$1=$2" >&2
+    elif command -v "$3" >/dev/null; then
+        CARGO_INSTALL_ROOT=$prefix GOBIN=$prefix/bin "${@:3}" >&2
+    else
+        echo "Put $1 on PATH, or install $3 or micromamba to fetch it." >&2
+        return 1
+    fi
+}
