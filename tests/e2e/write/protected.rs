@@ -136,7 +136,11 @@ fn no_repository_can_be_put_together_among_a_submodules_references() {
     client.put(".git/other/refs/b/config", "[core]\nfsmonitor = program").ok();
     fs::remove_dir_all(world.ws.join(".git/modules")).unwrap();
     client.rename(".git/other", ".git/modules").failed("protected_path");
+    client.rename(".git/other", ".git/info").failed("protected_path");
     client.rename(".git/other", ".git/another").ok();
+    // As `git gc` does.
+    client.put(".git/info/refs_new", "").ok();
+    client.rename(".git/info/refs_new", ".git/info/refs").ok();
 }
 
 #[test]

@@ -128,6 +128,8 @@ fn step(zone: Zone, parent: &OsStr, name: &OsStr, case: &Case) -> (Class, Zone) 
     let sealed = |why| (Class::Protected(why), Zone::Sealed(why));
     let by_judged_name =
         || JUDGED.iter().find(|(judged, _)| is(judged)).map_or(Class::Ordinary, |(_, kind)| Class::Judged(*kind));
+    // There, `refs` is a submodule's name, or a file that `git gc` writes.
+    let holds_no_store = |folder| ["modules", "info"].iter().any(|wanted| case.same(folder, wanted));
     let bytes = name.as_encoded_bytes();
     match zone {
         Zone::Sealed(why) => sealed(why),
@@ -141,20 +143,47 @@ fn step(zone: Zone, parent: &OsStr, name: &OsStr, case: &Case) -> (Class, Zone) 
         Zone::DeepGitStore if ["refs", "commondir"].iter().any(is) => sealed(STEERS_GIT),
         Zone::GitStore | Zone::DeepGitStore | Zone::Lifted => (Class::Ordinary, zone),
         Zone::Git(_) | Zone::GitStoreOrRepository if is(&"hooks") => (Class::FolderOnly(HOOK), Zone::Hooks),
-        // `modules/refs` is a submodule, and `info/refs` a file that `git gc` writes.
-        Zone::Git(depth)
-            if ["refs", "objects", "lfs"].iter().any(is)
-                && !["modules", "info"].iter().any(|name| case.same(parent, name)) =>
-        {
+        Zone::Git(depth) if ["refs", "objects", "lfs"].iter().any(is) && !holds_no_store(parent) => {
             (Class::FolderOnly(STEERS_GIT), if depth == 0 { Zone::GitStore } else { Zone::GitStoreOrRepository })
         }
-        // The rule above looks at this name, so no folder may be renamed to it.
-        Zone::Git(depth) if is(&"modules") => (Class::FolderOnly(STEERS_GIT), Zone::Git(depth + 1)),
+        // The rule above looks at these names, so no folder may be renamed to one.
+        Zone::Git(depth) if holds_no_store(name) => (Class::FolderOnly(STEERS_GIT), Zone::Git(depth + 1)),
         Zone::Git(depth) => (by_judged_name(), Zone::Git(depth + 1)),
         Zone::GitStoreOrRepository => (by_judged_name(), Zone::DeepGitStore),
         Zone::Plain | Zone::Package if is(&"HEAD") => (Class::FolderOnly(HEAD), zone),
         Zone::Plain if PROTECTED.iter().any(is) => sealed(RUNS_CODE),
         Zone::Plain if ["node_modules", "site-packages"].iter().any(is) => (Class::Ordinary, Zone::Package),
         Zone::Plain | Zone::Package => (Class::Ordinary, zone),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+
+    use super::*;
+
+    /// The guard lets two ordinary folders trade places if their zones are equal.
+    #[test]
+    fn what_lies_below_an_ordinary_folder_depends_on_its_zone_alone() {
+        const NAMES: &str = "x .git modules info refs hooks config commondir HEAD node_modules .claude a.sample";
+        let folder = std::fs::File::open("/").unwrap();
+        let case = Case::of(folder.as_fd());
+        let of = |path: &Path| {
+            let (class, zone) = classify(path, "/".as_ref(), &case, |_| false);
+            (std::mem::discriminant(&class), zone)
+        };
+        let below = |path: &PathBuf| NAMES.split(' ').map(|name| path.join(name)).collect::<Vec<_>>();
+        let (mut level, mut first_seen) = (vec![PathBuf::from("/")], Vec::new());
+        for _ in 0..3 {
+            level = level.iter().flat_map(below).collect();
+            for path in level.iter().filter(|path| of(path).0 == std::mem::discriminant(&Class::Ordinary)) {
+                let (zone, entries) = (of(path).1, below(path).iter().map(|entry| of(entry)).collect::<Vec<_>>());
+                match first_seen.iter().find(|(seen, _, _)| *seen == zone) {
+                    Some((_, other, expected)) => assert!(entries == *expected, "{path:?} and {other:?} differ"),
+                    None => first_seen.push((zone, path.clone(), entries)),
+                }
+            }
+        }
     }
 }
