@@ -37,7 +37,7 @@ impl Init {
         let plan = if self.undo { init::undo(&project)? } else { init::set_up(&project, self.client)? };
         plan.show()?;
         if plan.changes.is_empty() {
-            say("Nothing to change.")?;
+            say("Nothing to change.\n")?;
         } else if !self.yes {
             confirm()?;
         }

@@ -36,10 +36,9 @@ pub fn register(project: &Project, plan: &mut Plan) -> Result<()> {
     // The user's own flags and variables stay, also when the binary has moved.
     if let Some(old) = old.as_ref().filter(|old| old["args"][0] == "serve") {
         let mut given = old["args"].as_array().cloned().unwrap_or_default();
-        if project.config.is_some() {
+        if let Some(file) = &project.config {
             let at = given.iter().position(|argument| argument == "--config").unwrap_or(given.len());
-            let flag = new["args"].as_array().into_iter().flatten().skip(arguments.len() - 2).cloned();
-            given.splice(at..given.len().min(at + 2), flag);
+            given.splice(at..given.len().min(at + 2), [json!("--config"), json!(file)]);
         }
         new = old.clone();
         (new["command"], new["args"]) = (program.into(), given.into());

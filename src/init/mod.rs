@@ -44,7 +44,7 @@ pub fn set_up(project: &Project, client: Client) -> Result<Plan> {
     }
     plan.notes = notes::about(project, current)?;
     plan.ending = format!(
-        "\nNow start {client} in this folder, or restart it. The agent can read at once.\n\
+        "Now start {client} in this folder, or restart it. The agent can read at once.\n\
          To let it change files and run commands, run this here in another terminal:\n\n    bulkhead unlock"
     );
     Ok(plan)

@@ -88,3 +88,17 @@ fn settings_that_are_broken_or_shared_are_left_alone() {
     assert_has(&accept_in(&world, &world.ws, &[]).unwrap(), "reached by a symlink");
     assert!(!world.exists(SETTINGS));
 }
+
+#[test]
+fn a_project_in_a_system_folder_is_named_and_so_is_another_configuration_file() {
+    let Some(mut world) = World::as_root() else { return };
+    let project = tempfile::tempdir_in("/var/lib").unwrap();
+    world.ws = project.path().into();
+    let Some(_) = accept_in(&world, &world.ws, &[]) else { return };
+    let file = world.home.join("other.toml");
+    accept_in(&world, &world.ws, &["--config", file.to_str().unwrap()]);
+
+    assert_eq!(registration(&world)["args"], json!(["serve", ".", "--config", file]));
+    let mut client = world.serve_unlocked(&[".", "--config", file.to_str().unwrap()]);
+    client.call("fs_write", json!({ "path": "a", "text": "" })).ok();
+}

@@ -208,3 +208,20 @@ fn a_checkout_of_another_uid_is_diagnosed_at_start() {
     // It is no obstacle to reading.
     assert_lacks(&world.cli(&["serve"]).err, diagnosis);
 }
+
+#[test]
+fn undo_reads_a_receipt_of_the_first_release() {
+    let world = World::new();
+    let file = world.configure("[workspace.'~/app']\nenable = ['write']\n");
+    let list = json!({ "file": file, "key": ["workspace", "~/app", "enable"], "items": ["write"], "inherited": [] });
+    let settings = json!({ "original": "{}", "rules": [["deny", "Bash"]] });
+    let receipt = json!({ "repository": world.ws, "made": [file], "lists": [list], "settings": settings,
+        "registration": { "replaced": null }, "exclude_file": null });
+    let name = format!("init/{}.json", bulkhead_broker::workspace_key(&world.ws));
+    world.write(world.state().join(name), receipt.to_string());
+    world.write(SETTINGS, r#"{ "permissions": { "deny": ["Bash"] } }"#);
+
+    accept(&world, &["--undo"]);
+    assert!(!file.exists());
+    assert_eq!(world.read(SETTINGS), "{}");
+}
