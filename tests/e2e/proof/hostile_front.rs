@@ -126,7 +126,7 @@ fn a_call_parked_in_the_queue_does_not_outlast_the_lock() {
     assert_eq!(front.call(last + 2, "fs_delete", json!({ "path": "made" })), Some(Code::NotEnabled));
     world.cli(&["lock"]).ok();
     front.send(&Request::Cancel(1));
-    assert_eq!([front.ended(), front.ended()], [(1, None), (last + 1, Some(Code::Locked))]);
+    assert_eq!([front.ended(), front.ended()], [(last + 1, Some(Code::Locked)), (1, None)]);
     assert!(!world.exists("made"));
 }
 
