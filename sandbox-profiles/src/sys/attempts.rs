@@ -77,13 +77,17 @@ macro_rules! call {
     ($name:literal $(, $argument:expr)*) => {
         call!(($name.parse::<Sysno>().map_err(|()| Errno::NOSYS)?.id()) $(, $argument)*)
     };
-    (($number:expr) $(, $argument:expr)*) => {{
-        let (number, given): (i32, &[usize]) = ($number, &[$($argument as usize),*]);
-        let [a, b, c, d, e, f] = std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
-        // SAFETY: in this file every pointer is to a live local of the size that the call expects, and
-        // no call unmaps memory, closes a descriptor or writes to this process by address.
-        checked(unsafe { libc::syscall(number.into(), a, b, c, d, e, f) })
-    }};
+    // Unlike `let`, `match` keeps the temporaries that the arguments point to alive through the call.
+    (($number:expr) $(, $argument:expr)*) => {
+        match ($number, &[$($argument as usize),*] as &[usize]) {
+            (number, given) => {
+                let [a, b, c, d, e, f] = std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
+                // SAFETY: in this file every pointer is to a live local of the size that the call expects, and
+                // no call unmaps memory, closes a descriptor or writes to this process by address.
+                checked(unsafe { libc::syscall(number.into(), a, b, c, d, e, f) })
+            }
+        }
+    };
 }
 
 pub fn attempt(attempt: Attempt) -> Result<(), Errno> {
