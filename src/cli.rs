@@ -14,7 +14,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::commands::{
     audit, call, completions, doctor, explain, init, lock, man, profiles, reload, run, selftest, serve, status, stop,
-    unlock,
+    ui, unlock,
 };
 
 /// An MCP server that lets an agent work on this machine while the kernel keeps it in the workspace.
@@ -47,6 +47,7 @@ pub enum Command {
     Profiles(profiles::Profiles),
     Audit(audit::Audit),
     Explain(explain::Explain),
+    Ui(ui::Ui),
     Completions(completions::Completions),
     Man(man::Man),
 }
@@ -68,6 +69,7 @@ impl Command {
             Command::Profiles(command) => command.run(),
             Command::Audit(command) => command.run(),
             Command::Explain(command) => command.run(),
+            Command::Ui(command) => command.run(),
             Command::Completions(command) => command.run(),
             Command::Man(command) => command.run(),
         }

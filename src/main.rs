@@ -10,6 +10,7 @@ mod init;
 mod operator;
 mod profile_view;
 mod servers;
+mod ui;
 mod user_file;
 
 use std::io::Write;

@@ -13,11 +13,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 /// The fields that have a layout of their own. Any other is shown as it is, so none can be missed.
-const LAID_OUT: [&str; 6] = ["name", "summary", "syscalls", "rules", "otherwise", "grants"];
+const LAID_OUT: [&str; 7] = ["name", "summary", "syscalls", "rules", "otherwise", "grants", "command"];
 
 pub struct View<'a> {
     pub profile: Profile,
     pub hash: String,
+    /// The profile of the commands that it supervises. It has all that they have.
+    pub command: Option<Box<View<'a>>>,
     policy: &'a Policy,
 }
 
@@ -36,7 +38,8 @@ impl<'a> View<'a> {
         let profile = Profile::load(known.with_context(|| {
             format!("there is no tool or profile {name:?}; `bulkhead profiles list` names them all")
         })?)?;
-        Ok(View { hash: profile.hash(policy)?, profile, policy })
+        let command = profile.supervises.as_deref().map(|name| View::of(name, policy)).transpose()?.map(Box::new);
+        Ok(View { hash: profile.hash(policy)?, profile, command, policy })
     }
 
     pub fn tools(&self) -> Vec<&'static str> {
@@ -47,14 +50,16 @@ impl<'a> View<'a> {
     pub fn rights(&self, on_roots: bool) -> BTreeSet<Right> {
         let grants = self.profile.grants.iter();
         let wanted = grants.filter(|grant| grant.paths.iter().any(|path| (path == "$roots") == on_roots));
-        wanted.flat_map(|grant| grant.rights.iter().copied()).collect()
+        let inherited = self.command.iter().flat_map(|command| command.rights(on_roots));
+        wanted.flat_map(|grant| grant.rights.iter().copied()).chain(inherited).collect()
     }
 
     /// Whether some form of this system call can go through.
     pub fn may_call(&self, name: &str) -> bool {
         let rules = || self.profile.rules.iter().filter(|rule| rule.calls.iter().any(|call| call == name));
         let passes = |rule: &Rule| matches!(rule.answer, None | Some(Answer::Ask | Answer::AskOnly));
-        rules().any(passes) && rules().all(|rule| passes(rule) || !rule.when.is_empty())
+        (rules().any(passes) && rules().all(|rule| passes(rule) || !rule.when.is_empty()))
+            || self.command.as_ref().is_some_and(|command| command.may_call(name))
     }
 
     pub fn resolve(&self, grant: &Grant) -> Result<Vec<PathBuf>> {
@@ -85,16 +90,17 @@ impl<'a> View<'a> {
         facts.extend(
             [self.otherwise()].into_iter().chain(self.settings()).map(|rule| Fact { rule, why: String::new() }),
         );
+        facts.extend(self.command.iter().flat_map(|command| command.facts()));
         facts
     }
 
-    fn otherwise(&self) -> String {
+    pub fn otherwise(&self) -> String {
         let answer =
             self.profile.otherwise.map_or("ends the process".into(), |answer| format!("gets {}", word(answer)));
         format!("any other system call {answer}")
     }
 
-    fn settings(&self) -> Vec<String> {
+    pub fn settings(&self) -> Vec<String> {
         let Value::Object(mut fields) = json!(self.profile) else { return Vec::new() };
         fields.retain(|key, value| !LAID_OUT.contains(&key.as_str()) && !value.is_null());
         fields.iter().map(|(key, value)| format!("{key} = {value}")).collect()
@@ -132,7 +138,10 @@ impl fmt::Display for View<'_> {
             writeln!(out, "  {}\n      # {}: {}", describe(rule, &rule.calls.join(", ")), rule.group, rule.why)?;
         }
         writeln!(out, "  {}\n\nSettings", self.otherwise())?;
-        self.settings().iter().try_for_each(|setting| writeln!(out, "  {setting}"))
+        self.settings().iter().try_for_each(|setting| writeln!(out, "  {setting}"))?;
+        self.command
+            .iter()
+            .try_for_each(|command| write!(out, "\nIt also has all that its commands have.\n\n{command}"))
     }
 }
 
@@ -141,7 +150,7 @@ pub fn word(value: impl Serialize) -> String {
     json!(value).as_str().unwrap_or_default().into()
 }
 
-fn describe(rule: &Rule, calls: &str) -> String {
+pub fn describe(rule: &Rule, calls: &str) -> String {
     let condition = |Condition { arg, mask, is, is_not, wide }: &Condition| {
         let (mask, wide) =
             (mask.as_ref().map_or(String::new(), |mask| format!(" & {mask}")), if *wide { " (64 bits)" } else { "" });

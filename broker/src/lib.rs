@@ -21,6 +21,6 @@ mod scratch;
 mod server;
 
 pub use children::start_afresh;
-pub use dirs::{Dirs, make_private, workspace_key};
+pub use dirs::{Dirs, make_private, random_hex, workspace_key};
 pub use scratch::Scratch;
 pub use server::{Mode, Server};

@@ -93,7 +93,7 @@ impl Audit {
 }
 
 /// A bare date stands for `time_of_day` on it.
-fn moment(text: &str, time_of_day: Time) -> Result<Timestamp> {
+pub fn moment(text: &str, time_of_day: Time) -> Result<Timestamp> {
     let zone = TimeZone::system();
     if let Ok(span) = text.parse::<Span>() {
         return Ok(Timestamp::now().to_zoned_datetime(zone).checked_sub(span.abs())?.timestamp());

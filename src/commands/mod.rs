@@ -15,4 +15,5 @@ pub mod selftest;
 pub mod serve;
 pub mod status;
 pub mod stop;
+pub mod ui;
 pub mod unlock;

@@ -1,3 +1,4 @@
 import js from "@eslint/js";
 
-export default [js.configs.recommended];
+// The type checker knows the browser's globals, and finds undefined names.
+export default [js.configs.recommended, { files: ["src/ui/**", "tests/clients/browser/**"], rules: { "no-undef": "off" } }];

@@ -14,4 +14,5 @@ mod protocol;
 mod read;
 mod soak;
 mod steering;
+mod ui;
 mod write;

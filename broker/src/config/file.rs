@@ -106,6 +106,14 @@ impl Layer {
         denied
     }
 
+    pub fn capabilities(&self) -> Vec<Capability> {
+        let mut capabilities = [&[Capability::Read], self.enable.as_deref().unwrap_or_default()].concat();
+        capabilities.retain(|capability| !self.disable.contains(capability));
+        capabilities.sort();
+        capabilities.dedup();
+        capabilities
+    }
+
     /// What `upper` sets replaces what was set, except that restrictions and roots add up.
     pub fn cover_with(&mut self, upper: Layer) {
         self.disable.retain(|capability| !upper.enable.iter().flatten().any(|enabled| enabled == capability));

@@ -5,6 +5,7 @@ mod ceiling;
 mod denied;
 mod file;
 mod git;
+mod grants;
 mod roots;
 
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ pub use crate::pool::open_roots;
 pub use ceiling::CEILING;
 pub use denied::needs_naming;
 use file::{ExecTable, Layer};
+pub use grants::Grants;
 pub use roots::foreign_root;
 use roots::real;
 
@@ -75,6 +77,7 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
         ceiling::lower(&mut layer, ceiling, &dirs.home);
     }
 
+    let capabilities = layer.capabilities();
     let mut deny: Vec<_> = layer.deny.into_iter().map(|path| path.0).collect();
     // A project's secrets stay denied when it is served from above, from below or as a second root.
     let touches = |path: &Path| roots.iter().any(|root| path.starts_with(&root.path) || root.path.starts_with(path));
@@ -88,10 +91,6 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
     let private = real(&dirs.cache);
     let workspace = roots.first().map_or(Path::new(""), |root| &root.path);
     let globs = |globs: Vec<file::Glob>| globs.into_iter().map(|glob| glob.0).collect();
-    let mut capabilities = [&[Capability::Read][..], &layer.enable.unwrap_or_default()].concat();
-    capabilities.retain(|capability| !layer.disable.contains(capability));
-    capabilities.sort();
-    capabilities.dedup();
     let runs_commands = capabilities.iter().any(|capability| capability.runs_commands());
     let policy = Policy {
         capabilities,

@@ -21,6 +21,7 @@ fn the_list_has_every_tool_and_every_profile() {
     Profile::names().for_each(|name| assert!(row("profile", name)["hash"].is_string()));
     assert_eq!(row("tool", "fs_read")["roots"], json!(["read", "list"]));
     assert_eq!((&row("tool", "fs_write")["state"], &row("tool", "fs_write")["exec"]), (&json!("off"), &json!(false)));
+    assert_eq!(row("tool", "process_run")["exec"], true);
     assert_eq!((&row("profile", "front")["roots"], &row("profile", "front")["socket"]), (&json!([]), &json!(false)));
 }
 

@@ -142,6 +142,8 @@ impl Trap<'_> {
             {
                 net::bind(&socket, &SocketAddr::new(ip, 0))?;
             }
+            // The kernel's own choice of a port can fall there too, if its range was widened.
+            self.keep_off_the_control_center("listen on", local()?)?;
             let (local, folder) = (local()?, &self.boundary.policy().places.supervisors);
             // With this option it could share a port with one of the user's services, and take its clients.
             if sockopt::socket_reuseport(&socket)? && ports::owner(folder, local) == ports::Owner::Other {
