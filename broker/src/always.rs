@@ -6,6 +6,7 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 
 use crate::dirs::{Dirs, make_private, workspace_key};
+use crate::zone;
 
 fn folder(dirs: &Dirs) -> PathBuf {
     dirs.state.join("always-unlocked")
@@ -16,10 +17,12 @@ fn file(dirs: &Dirs, workspace: &Path) -> PathBuf {
 }
 
 pub fn is_set(dirs: &Dirs, workspace: &Path) -> bool {
-    fs::read(file(dirs, workspace)).is_ok_and(|stored| stored == workspace.as_os_str().as_encoded_bytes())
+    !zone::is_member(dirs)
+        && fs::read(file(dirs, workspace)).is_ok_and(|stored| stored == workspace.as_os_str().as_encoded_bytes())
 }
 
 pub fn set(dirs: &Dirs, workspace: &Path) -> Result<()> {
+    zone::refuse_always_unlocked(dirs)?;
     make_private(&dirs.state)?;
     make_private(&folder(dirs))?;
     fs::write(file(dirs, workspace), workspace.as_os_str().as_encoded_bytes()).context("cannot store Always Unlocked")

@@ -19,6 +19,7 @@ mod programs;
 mod record;
 mod scratch;
 mod server;
+pub mod zone;
 
 pub use children::start_afresh;
 pub use dirs::{Dirs, make_private, random_hex, workspace_key};

@@ -27,6 +27,7 @@ use crate::jobs::{JobId, Jobs};
 use crate::lease::Lease;
 use crate::pool::Pool;
 use crate::scratch::Scratch;
+use crate::zone::Challenge;
 
 /// How long a worker that has sent its reply may take to report, when the server is ending.
 const LAST_REPORTS: Duration = Duration::from_millis(30);
@@ -44,6 +45,7 @@ pub struct Server {
     pub(crate) dirs: Dirs,
     pub(crate) options: Options,
     pub(crate) lease: Lease,
+    pub(crate) challenge: Option<Challenge>,
     pub(crate) audit: Audit,
     pub(crate) calls: Calls,
     pub(crate) jobs: Jobs,
@@ -103,6 +105,7 @@ impl Server {
             calls: Calls::default(),
             jobs: Jobs::default(),
             scratch: None,
+            challenge: None,
             stopping: None,
             id,
             dirs,

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use bulkhead_broker::audit::{Audit, Level};
 use bulkhead_broker::config::{self, Options};
 use bulkhead_broker::control::Command;
-use bulkhead_broker::{Dirs, always};
+use bulkhead_broker::{Dirs, always, zone};
 use bulkhead_protocol::limits::{LEASE_HARD, LEASE_IDLE, LEASE_MAX};
 use bulkhead_protocol::text::quote;
 use serde_json::json;
@@ -58,6 +58,7 @@ impl Unlock {
 
     fn always(self) -> Result<ExitCode> {
         let dirs = Dirs::from_env()?;
+        zone::refuse_always_unlocked(&dirs)?;
         let (handles, servers): (Vec<_>, Vec<_>) = self.choice.find(&dirs)?.into_iter().unzip();
         let mut policies: Vec<_> = servers.into_iter().map(|server| server.policy).collect();
         if policies.is_empty() && self.choice.is_by_folder() {

@@ -85,7 +85,9 @@ pub fn anchored(git_files: Vec<PathBuf>, roots: &[Root], home: &Path) -> Vec<Pat
     let started = STARTED_UNASKED.split_whitespace().map(|path| home.join(path));
     // After an upgrade the kernel marks the path, which the next server is still started by.
     let binary = std::env::current_exe().map(|path| path.to_string_lossy().trim_end_matches(" (deleted)").into());
-    let paths = git_files.into_iter().chain(started).chain(binary);
+    // Each of the two programs starts the other from beside itself.
+    let remote = std::env::current_exe().map(|path| path.with_file_name("bulkhead-remote"));
+    let paths = git_files.into_iter().chain(started).chain(binary).chain(remote);
     paths
         .flat_map(|path| spellings(&path))
         .filter(|path| roots.iter().any(|root| path.starts_with(&root.path)))

@@ -10,6 +10,7 @@ use super::{Answer, Command, LockState, Moment, Status};
 use crate::audit::Level;
 use crate::gate::locked;
 use crate::lease::{self, Expiry, Lease};
+use crate::zone::{self, Challenge};
 use crate::{Server, always, config};
 
 const BY_LOCK: &str = "ended by a lock";
@@ -44,9 +45,20 @@ impl Server {
                 self.forget_always()?;
                 self.unlock(Lease::timed(lease::now(), idle, hard))?;
             }
-            Command::UnlockAlways => self.unlock(Lease::Always)?,
+            Command::UnlockAlways => {
+                zone::refuse_always_unlocked(&self.dirs)?;
+                self.unlock(Lease::Always)?;
+            }
+            Command::Challenge => self.challenge = Some(Challenge::new()?),
+            Command::Grant(grant) => {
+                let time = grant.check(&self.dirs, self.challenge.take()).inspect_err(|why| {
+                    self.note(Level::Warn, "grant refused", json!({ "reason": why.to_string() }));
+                })?;
+                self.note(Level::Info, "grant accepted", json!({ "minutes": grant.minutes }));
+                self.unlock(Lease::timed(lease::now(), time, time))?;
+            }
             Command::Lock => {
-                self.lease = Lease::Locked;
+                (self.lease, self.challenge) = (Lease::Locked, None);
                 self.end_privileged(locked(&self.id, "the user locked the server, which ended this call"), BY_LOCK);
                 self.note(Level::Info, "locked", json!({ "reason": "operator" }));
                 self.forget_always()?;
@@ -123,6 +135,7 @@ impl Server {
             running_calls: self.calls.running.len(),
             jobs: self.jobs.list(),
             policy: self.pool.policy.clone(),
+            challenge: self.challenge.as_ref().map(|open| open.nonce),
         }
     }
 }

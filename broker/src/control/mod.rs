@@ -14,17 +14,24 @@ use bulkhead_protocol::policy::Policy;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
+use crate::zone::Grant;
 pub use client::{Handle, servers};
 pub(crate) use listener::Listener;
 
 #[derive(Clone, Copy, Debug, Encode, Decode)]
 pub enum Command {
     Status,
-    Unlock { idle: Duration, hard: Duration },
+    Unlock {
+        idle: Duration,
+        hard: Duration,
+    },
     UnlockAlways,
     Lock,
     Reload,
     Stop,
+    /// Opens a challenge for a Zone's administrator, in place of any earlier one.
+    Challenge,
+    Grant(Grant),
 }
 
 #[derive(Encode, Decode)]
@@ -44,6 +51,8 @@ pub struct Status {
     pub running_calls: usize,
     pub jobs: Vec<JobStatus>,
     pub policy: Policy,
+    #[serde(skip)]
+    pub challenge: Option<[u8; 16]>,
 }
 
 #[derive(Clone, Copy, Debug, Encode, Decode, Serialize)]

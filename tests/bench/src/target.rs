@@ -12,6 +12,8 @@ pub enum Limit {
     /// Of the contender with this name.
     Of(&'static str, f64),
     OfPlain(f64),
+    /// Added to the plain time.
+    OverPlain(Duration),
     /// Of its own time in the row with this name, whose input is smaller by that factor.
     OfRow(String, f64),
     Time(Duration),
@@ -41,6 +43,14 @@ impl Target {
         let (limit, found) = match &self.limit {
             Limit::OfFastestPeer(most) => ratio(*most, "fastest peer", median(outcome, Role::Peer)),
             Limit::OfPlain(most) => ratio(*most, "plain", median(outcome, Role::Plain)),
+            Limit::OverPlain(most) => {
+                let added =
+                    ours.zip(median(outcome, Role::Plain)).map(|(ours, plain)| ours.median.saturating_sub(plain));
+                (
+                    format!("≤ plain + {}", time(*most)),
+                    added.map(|added| (added <= *most, format!("+ {}", time(added)))),
+                )
+            }
             Limit::Of(name, most) => {
                 ratio(*most, name, outcome.figures.iter().find(|other| other.name == *name).map(|other| other.median))
             }

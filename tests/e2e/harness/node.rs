@@ -9,7 +9,10 @@ use std::process::Command;
 
 use super::{Ran, World, skip};
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients");
+fn folder() -> PathBuf {
+    let above_the_package = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+    above_the_package.map(|above| above.join("tests/clients")).find(|folder| folder.exists()).unwrap()
+}
 
 pub struct Node {
     pub program: PathBuf,
@@ -18,7 +21,7 @@ pub struct Node {
 impl Node {
     /// `None`, and a skip, until `scripts/test` has installed the packages.
     pub fn installed() -> Option<Node> {
-        if !Path::new(FOLDER).join("node_modules").exists() {
+        if !folder().join("node_modules").exists() {
             skip("it needs the npm packages that scripts/test installs");
             return None;
         }
@@ -28,7 +31,7 @@ impl Node {
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
-        Path::new(FOLDER).join(name)
+        folder().join(name)
     }
 
     /// The uid and gid of the world's user.

@@ -77,7 +77,10 @@ impl World {
             fs::create_dir_all(folder).unwrap();
         }
         let mut world = World { top, user, dir, home, ws, outside, binary: PathBuf::new() };
-        world.binary = world.install(env!("CARGO_BIN_EXE_bulkhead"));
+        // Cargo tells a test only of its own package's programs, which share a folder.
+        let beside =
+            || Path::new(&std::env::var_os("CARGO_BIN_EXE_bulkhead-remote").unwrap()).with_file_name("bulkhead");
+        world.binary = world.install(option_env!("CARGO_BIN_EXE_bulkhead").map_or_else(beside, PathBuf::from));
         world.write(world.outside.join("secret.txt"), World::SECRET);
         world.own(&world.dir);
         world

@@ -1,0 +1,86 @@
+//! What an administrator keeps of a Zone. None of it but the URL's hash ever reaches the relay.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use bulkhead_broker::Dirs;
+use bulkhead_broker::zone::{GRANT_SECONDS, Grant};
+use ed25519_compact::{KeyPair, Seed};
+use hex::FromHex;
+use serde::{Deserialize, Serialize};
+
+use crate::messages::Device;
+use crate::names::{DeviceId, Name, Secret};
+use crate::stored;
+
+#[derive(Serialize, Deserialize)]
+pub struct Keys {
+    zone: Name,
+    /// Of the Ed25519 key that signs grants.
+    seed: Secret,
+    /// The credential in the Zone's MCP URL.
+    pub url: Secret,
+    /// Whom each name meant when it was last used. Else a relay could steer a grant to another
+    /// member, by listing that one under the name.
+    names: BTreeMap<Name, DeviceId>,
+}
+
+impl Keys {
+    pub fn new(zone: Name) -> Result<Keys> {
+        Ok(Keys { zone, seed: Secret::random()?, url: Secret::random()?, names: BTreeMap::new() })
+    }
+
+    pub fn file(dirs: &Dirs, zone: &Name) -> PathBuf {
+        stored::path(dirs, &format!("zones/{zone}.json"))
+    }
+
+    pub fn find(dirs: &Dirs, zone: &Name) -> Result<Option<Keys>> {
+        Ok(stored::read(&Keys::file(dirs, zone))?.map(|keys| Keys { zone: zone.clone(), ..keys }))
+    }
+
+    pub fn load(dirs: &Dirs, zone: &Name) -> Result<Keys> {
+        let file = Keys::file(dirs, zone);
+        Keys::find(dirs, zone)?.with_context(|| {
+            format!("this machine has no key of a Zone {zone}; it is {file:?} where the Zone was made")
+        })
+    }
+
+    pub fn save(&self, dirs: &Dirs) -> Result<()> {
+        stored::write(&Keys::file(dirs, &self.zone), self)
+    }
+
+    fn pair(&self) -> Result<KeyPair> {
+        let pair =
+            FromHex::from_hex(self.seed.reveal()).ok().and_then(|seed| KeyPair::try_from_seed(Seed::new(seed)).ok());
+        pair.with_context(|| format!("the key of the Zone {} is damaged", self.zone))
+    }
+
+    pub fn public(&self) -> Result<[u8; 32]> {
+        Ok(*self.pair()?.pk)
+    }
+
+    pub fn sign(&self, device: &DeviceId, challenge: [u8; 16], minutes: u16) -> Result<Grant> {
+        let device = FromHex::from_hex(device.as_ref())?;
+        let grant = Grant { device, challenge, minutes, valid_seconds: GRANT_SECONDS, signature: [0; 64] };
+        Ok(Grant { signature: *self.pair()?.sk.sign(grant.signed_bytes(), None), ..grant })
+    }
+
+    /// `wanted` is what the administrator typed, and `device` what the relay says that it is.
+    pub fn check_name(&self, wanted: &str, Device { id, name, .. }: &Device) -> Result<()> {
+        let Some(known) = self.names.get(name).filter(|_| name.as_ref() == wanted) else { return Ok(()) };
+        ensure!(
+            known == id,
+            "{name} was {known}, and the relay now says {id}. If `bulkhead-remote status` on that machine agrees, \
+             confirm with `admin rename {id} {name}`"
+        );
+        Ok(())
+    }
+
+    pub fn pin(mut self, dirs: &Dirs, name: &Name, id: &DeviceId) -> Result<()> {
+        match self.names.insert(name.clone(), id.clone()) {
+            Some(before) if before == *id => Ok(()),
+            _ => self.save(dirs),
+        }
+    }
+}
