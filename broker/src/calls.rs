@@ -127,7 +127,7 @@ impl Server {
 
     /// Hears what the worker of call `id` has to say, if anything.
     pub(crate) fn on_report(&mut self, id: CallId) {
-        match self.calls.running.get_mut(&id).map(|running| hear(&running.worker, &mut running.record)) {
+        match self.calls.running.get_mut(&id).map(|running| hear(&mut running.worker, &mut running.record)) {
             Some(Heard::Done(code)) => self.finish(id, End::Replied(code)),
             Some(Heard::Lost(end)) => self.finish(id, end),
             Some(Heard::Nothing | Heard::News) | None => {}
@@ -139,6 +139,9 @@ impl Server {
         let hung = Code::Timeout.because("the worker took too long and was ended; ask for less at a time");
         self.end_running(|running| running.deadline.is_some_and(|at| at <= now), End::Failed(hung));
         self.end_overdue_jobs(now);
+        if self.pool.tidy_at.is_some_and(|at| at <= now) {
+            self.pool.refill();
+        }
     }
 
     /// Returns once no privileged process is left. `why` is for the calls, and `ending` for the jobs.
@@ -146,7 +149,7 @@ impl Server {
         self.pool.end_privileged(&mut self.children);
         for id in self.running_ids(|running| running.tool.needs_unlock()) {
             // One that finished just before it was ended is logged as what it was.
-            match self.calls.running.get_mut(&id).map(|running| hear_last(&running.worker, &mut running.record)) {
+            match self.calls.running.get_mut(&id).map(|running| hear_last(&mut running.worker, &mut running.record)) {
                 Some(Heard::Done(code)) => self.finish(id, End::Replied(code)),
                 _ => self.finish(id, End::Failed(why.clone())),
             }
@@ -197,9 +200,9 @@ impl Server {
             Some(job) => self.jobs.answered(job, matches!(end, End::Replied(None)), worker, &record),
             None => Some(worker),
         };
+        // One that has not replied is ended here and now.
+        self.pool.retire(finished.filter(|_| matches!(end, End::Replied(_))));
         self.close(id, record, end);
-        drop(finished);
-        self.pool.refill();
     }
 
     fn close(&mut self, id: CallId, record: Record, end: End) {

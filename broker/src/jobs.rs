@@ -199,7 +199,7 @@ impl Server {
 
     pub(crate) fn on_job_report(&mut self, id: JobId) {
         let Some(live) = self.jobs.table.get_mut(&id).and_then(|job| job.live.as_mut()) else { return };
-        match (hear(&live.worker, &mut live.record), live.record.exit()) {
+        match (hear(&mut live.worker, &mut live.record), live.record.exit()) {
             (_, Some(exit)) if live.deadline.is_some() => self.end_job(id, &format!("terminated; {exit}")),
             (_, Some(exit)) => self.end_job(id, &exit.to_string()),
             (Heard::Nothing | Heard::News, None) => {}

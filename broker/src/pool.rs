@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bulkhead_protocol::Tool;
@@ -19,6 +20,9 @@ use rustix::process::Pid;
 use crate::children::Children;
 use crate::gate::Admitted;
 
+/// How long a small reply takes to reach the client.
+const DELIVERY: Duration = Duration::from_micros(300);
+
 /// It ends by itself once the pool and its last worker have let go of it.
 struct Template {
     pid: Pid,
@@ -29,12 +33,14 @@ struct Template {
 pub struct Worker {
     id: WorkerId,
     pub link: Link,
+    /// It has said that nothing of its command is left.
+    pub is_tidy: bool,
     template: Rc<Template>,
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        let _ = self.template.link.send(&Order { end: Some(self.id), start: None }, &[]);
+        let _ = self.template.link.send(&Order { end: Some((self.id, self.is_tidy)), start: None }, &[]);
     }
 }
 
@@ -53,6 +59,9 @@ pub struct Pool {
     lines: HashMap<&'static str, Line>,
     /// The templates of privileged profiles, old ones that still serve a call included.
     privileged: Vec<Pid>,
+    /// Workers that have replied, and when to end and replace them.
+    retired: Vec<Worker>,
+    pub tidy_at: Option<Instant>,
     last_worker: WorkerId,
     keeps_spares: bool,
 }
@@ -60,7 +69,16 @@ pub struct Pool {
 impl Pool {
     pub fn new(policy: Policy, keeps_spares: bool) -> Result<Pool> {
         let roots = open_roots(&policy)?;
-        Ok(Pool { policy, roots, lines: HashMap::new(), privileged: Vec::new(), last_worker: 0, keeps_spares })
+        Ok(Pool {
+            policy,
+            roots,
+            lines: HashMap::new(),
+            privileged: Vec::new(),
+            retired: Vec::new(),
+            tidy_at: None,
+            last_worker: 0,
+            keeps_spares,
+        })
     }
 
     /// Ends every spare. Calls that are running keep their workers.
@@ -99,9 +117,17 @@ impl Pool {
         Ok((worker, stream))
     }
 
-    /// Orders the spares that are missing. Forking competes with a call for the cores, so this
-    /// is done when one has ended and not when one begins.
+    /// Ending a process and forking the next would compete for the cores with the reply that is
+    /// still on its way. So both wait a moment, unless the spares are running out.
+    pub fn retire(&mut self, worker: Option<Worker>) {
+        self.retired.extend(worker);
+        let is_short = self.lines.values().any(|line| line.spares.len() * 2 < line.wanted.saturating_sub(1));
+        self.tidy_at = Some(if is_short { Instant::now() } else { self.tidy_at.unwrap_or(Instant::now() + DELIVERY) });
+    }
+
+    /// Ends the workers that have replied, and orders the spares that are missing.
     pub fn refill(&mut self) {
+        self.tidy_at = None;
         for line in self.lines.values_mut() {
             while line.spares.len() < line.wanted
                 && let Ok(spare) = order(&line.template, &mut self.last_worker)
@@ -109,6 +135,7 @@ impl Pool {
                 line.spares.push_back(spare);
             }
         }
+        self.retired.clear();
     }
 
     pub fn template_ended(&mut self, pid: Pid) {
@@ -137,9 +164,13 @@ fn is_waiting(spare: &Worker) -> bool {
 fn order(template: &Rc<Template>, last: &mut WorkerId) -> io::Result<(Worker, OwnedFd)> {
     let ((link, workers_link), (stream, workers_stream)) = (Link::pair()?, UnixStream::pair()?);
     stream.set_nonblocking(true)?;
+    for end in [&stream, &workers_stream] {
+        // So that a large write or reply passes without its two ends taking turns.
+        rustix::net::sockopt::set_socket_send_buffer_size(end, 2 << 20)?;
+    }
     *last += 1;
     template.link.send(&Order { end: None, start: Some(*last) }, &[workers_link.as_fd(), workers_stream.as_fd()])?;
-    Ok((Worker { id: *last, link, template: template.clone() }, stream.into()))
+    Ok((Worker { id: *last, link, is_tidy: false, template: template.clone() }, stream.into()))
 }
 
 pub fn open_roots(policy: &Policy) -> Result<Vec<OwnedFd>> {

@@ -228,7 +228,7 @@ impl Server {
         watched.push((Event::Front, self.front.poll_fd()));
 
         let deadlines = self.calls.running.values().filter_map(|running| running.deadline);
-        let next_deadline = deadlines.chain(self.jobs.deadlines().map(|(_, at)| at)).min();
+        let next_deadline = deadlines.chain(self.jobs.deadlines().map(|(_, at)| at)).chain(self.pool.tidy_at).min();
         let timeout = next_deadline.map(|at| at.saturating_duration_since(Instant::now()).try_into()).transpose()?;
         let (events, mut fds): (Vec<_>, Vec<_>) = watched.into_iter().unzip();
         rustix::io::retry_on_intr(|| poll(&mut fds, timeout.as_ref()))?;

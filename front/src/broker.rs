@@ -111,7 +111,7 @@ impl Broker {
     async fn exchange(&self, stream: OwnedFd, contents: Vec<String>) -> io::Result<Result<Reply, Failure>> {
         let mut stream = BufReader::new(UnixStream::from_std(stream.into())?);
         if !contents.is_empty() {
-            let mut frame = Vec::new();
+            let mut frame = Vec::with_capacity(FRAME_HEADER + wire::encoded_len(&contents)?);
             wire::write_frame(&mut frame, &contents)?;
             drop(contents);
             stream.write_all(&frame).await?;
@@ -119,8 +119,9 @@ impl Broker {
         let mut header = [0; FRAME_HEADER];
         stream.read_exact(&mut header).await?;
         self.output.has_room().await;
-        let mut body = vec![0; wire::frame_len(header, REPLY_BYTES)?];
-        stream.read_exact(&mut body).await?;
+        let len = wire::frame_len(header, REPLY_BYTES)?;
+        let (mut body, mut rest) = (Vec::with_capacity(len), stream.take(len as u64));
+        while body.len() < len && rest.read_buf(&mut body).await? > 0 {}
         wire::decode_frame(&body)
     }
 }

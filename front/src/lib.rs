@@ -31,6 +31,7 @@ pub fn run() -> Result<()> {
     let (Notice::Hello(enabled), fds) = link.recv()? else { bail!("the broker did not greet the front") };
     let [input, output] = <[OwnedFd; 2]>::try_from(fds).ok().context("the broker passed no streams")?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    sys::memory::keep_freed(16 << 20);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let (input, output, link) = (Stream::of_client(input)?, Stream::of_client(output)?, Stream::new(link)?);

@@ -27,6 +27,15 @@ struct Envelope<'a> {
     error: Option<&'a RawValue>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ToolCall<'a> {
+    jsonrpc: &'a str,
+    id: RequestId,
+    method: &'a str,
+    params: CallToolRequestParams,
+}
+
 fn even_if_null<'de, D: Deserializer<'de>>(value: D) -> Result<Option<&'de RawValue>, D::Error> {
     Deserialize::deserialize(value).map(Some)
 }
@@ -49,6 +58,12 @@ pub fn parse(line: Line) -> Result<Option<ClientJsonRpcMessage>, Rejection> {
     if line.is_empty() {
         return Ok(None);
     }
+    // Nearly every line is a sound tool call, and may be large. That takes one pass.
+    if let Ok(ToolCall { jsonrpc: "2.0", method: "tools/call", id, params }) = sonic_rs::from_slice(line)
+        && line.starts_with(b"{")
+    {
+        return Ok(Some(tool_call(id, params)));
+    }
     let envelope = match serde_json::from_slice::<Envelope>(line) {
         Ok(envelope) if line.starts_with(b"{") => envelope,
         Err(error) if !error.is_data() && !line.starts_with(b"[") => {
@@ -69,7 +84,8 @@ pub fn parse(line: Line) -> Result<Option<ClientJsonRpcMessage>, Rejection> {
         }
     };
     let parsed = match &id {
-        Some(id) if method == "tools/call" => tool_call(id, envelope.params),
+        Some(id) if method == "tools/call" => serde_json::from_str(envelope.params.map_or("{}", RawValue::get))
+            .map(|params| tool_call(id.clone(), params)),
         _ if line.len() > OTHER_MESSAGE_BYTES => Err(serde::de::Error::custom("they are too large")),
         _ => serde_json::from_slice(line),
     };
@@ -84,14 +100,13 @@ pub fn parse(line: Line) -> Result<Option<ClientJsonRpcMessage>, Rejection> {
 }
 
 /// rmcp would try each kind of request in turn, copying the arguments as it goes.
-fn tool_call(id: &RequestId, params: Option<&RawValue>) -> serde_json::Result<ClientJsonRpcMessage> {
-    let mut params: CallToolRequestParams = serde_json::from_str(params.map_or("{}", RawValue::get))?;
+fn tool_call(id: RequestId, mut params: CallToolRequestParams) -> ClientJsonRpcMessage {
     let meta = params.meta.take();
     let mut request = CallToolRequest::new(params);
     if let Some(meta) = meta {
         request.extensions.insert(meta);
     }
-    Ok(ClientJsonRpcMessage::request(ClientRequest::CallToolRequest(request), id.clone()))
+    ClientJsonRpcMessage::request(ClientRequest::CallToolRequest(request), id)
 }
 
 /// The id of a line that cannot be parsed, if it stands before `params` or is the last member.

@@ -31,7 +31,7 @@ impl Output {
     }
 
     pub fn send(&self, message: &impl Serialize) -> std::io::Result<()> {
-        let mut line = serde_json::to_vec(message)?;
+        let mut line = sonic_rs::to_vec(message)?;
         line.push(b'\n');
         self.backlog.send_modify(|bytes| *bytes += line.len());
         self.lines.send(line).map_err(|_| std::io::ErrorKind::BrokenPipe.into())

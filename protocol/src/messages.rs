@@ -45,7 +45,8 @@ pub struct Setup {
 /// Broker to template. Closing the link ends the template and all that descends from it.
 #[derive(Debug, Encode, Decode)]
 pub struct Order {
-    pub end: Option<WorkerId>,
+    /// With whether it has said that nothing of its command is left.
+    pub end: Option<(WorkerId, bool)>,
     /// This carries the new worker's link and its content stream.
     pub start: Option<WorkerId>,
 }

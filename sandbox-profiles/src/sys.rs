@@ -1,6 +1,7 @@
 //! All of Bulkhead's `unsafe`: the few kernel calls for which no crate has a safe form.
 
 pub mod attempts;
+pub mod memory;
 pub mod notify;
 
 use std::io;

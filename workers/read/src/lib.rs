@@ -34,3 +34,11 @@ pub fn serve(boundary: &Boundary, call: Call) -> Result<Reply, Failure> {
         other => Err(Code::Unsupported.because(format!("{} is not a read tool", other.tool().name))),
     }
 }
+
+/// Makes a page of a built-in text, to have that code ready.
+pub fn rehearse() -> Reply {
+    let source = source::Source::of_text("line\n".repeat(1024));
+    let window =
+        page::Window { start: 0, line: None, lines: None, file_bytes: 8192, text_bytes: 8192, whole_lines: true };
+    page::Page::of(&source, window).unwrap_or_default().text.into()
+}

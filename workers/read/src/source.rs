@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use bulkhead_paths::{Boundary, Follow};
 use bulkhead_protocol::Failure;
+use bulkhead_sandbox::sys::memory::prefault;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use rustix::buffer::spare_capacity;
 
@@ -79,7 +80,8 @@ pub fn is_binary(start: &[u8]) -> bool {
 }
 
 pub struct Source {
-    file: File,
+    /// `None` if `head` is all of it.
+    file: Option<File>,
     pub shown: String,
     pub size: u64,
     pub head: Vec<u8>,
@@ -90,13 +92,24 @@ impl Source {
     pub fn open(boundary: &Boundary, path: &str) -> Result<Source, Failure> {
         let Located { place, shown, .. } = Located::new(boundary, path, Follow::Yes)?;
         let (file, stat) = place.open_file(&shown)?;
-        let mut source = Source { file, shown, size: stat.st_size as u64, head: Vec::new(), form: Form::UTF_8 };
+        let mut source =
+            Source { file: Some(file), shown, size: stat.st_size as u64, head: Vec::new(), form: Form::UTF_8 };
         source.head = source.bytes(0..HEAD as u64)?;
         source.form = Form::of(&source.head);
         if !source.form.has(b'\n', &source.head) {
             source.form = Form::of(&source.bytes(0..PIECE)?);
         }
         Ok(source)
+    }
+
+    pub fn of_text(text: String) -> Source {
+        Source {
+            file: None,
+            shown: String::new(),
+            size: text.len() as u64,
+            form: Form::of(text.as_bytes()),
+            head: text.into(),
+        }
     }
 
     /// As much of `range` as the file holds.
@@ -106,9 +119,12 @@ impl Source {
             return Ok(known.to_vec());
         }
         let mut bytes = Vec::with_capacity(range.len());
-        while bytes.len() < range.len() {
+        prefault(bytes.spare_capacity_mut());
+        while bytes.len() < range.len()
+            && let Some(file) = &self.file
+        {
             let at = (range.start + bytes.len()) as u64;
-            match rustix::io::pread(&self.file, spare_capacity(&mut bytes), at) {
+            match rustix::io::pread(file, spare_capacity(&mut bytes), at) {
                 Ok(0) => break,
                 Ok(_) => {}
                 Err(errno) => return Err(Failure::io("read", &self.shown, errno)),

@@ -2,6 +2,7 @@
 
 mod dispatch;
 mod info;
+mod rehearsal;
 pub mod template;
 mod worker;
 

@@ -45,7 +45,8 @@ struct Template {
     /// What a worker holds beside its two streams.
     kept: Vec<RawFd>,
     exits: SignalFd,
-    workers: HashMap<WorkerId, Pid>,
+    /// Each with whether it is known to leave nothing behind.
+    workers: HashMap<WorkerId, (Pid, bool)>,
 }
 
 impl Template {
@@ -72,6 +73,8 @@ impl Template {
         let (filters, seal) = Filters::for_template(&profile)?;
         drop_privileges(&profile, boundary.policy())?;
         worker::report_faults()?;
+        // Libraries ask the processor what it can do on first use, which is slow in a virtual machine.
+        bulkhead_read::rehearse();
         let context = Box::leak(Box::new(Context { profile, boundary, commands }));
         filters.install()?;
         Ok(Template { context, handler, ruleset: Some(ruleset), seal, kept, exits, workers: HashMap::new() })
@@ -84,9 +87,7 @@ impl Template {
             let [ordered, exited] = ready.map(|fd| !fd.revents().is_empty());
             if ordered {
                 let Ok((order, fds)) = broker.recv::<Order>() else { break };
-                if let Some(pid) = order.end.and_then(|id| self.workers.get(&id)) {
-                    let _ = process::kill_process(*pid, process::Signal::KILL);
-                }
+                order.end.into_iter().for_each(|(id, is_tidy)| self.end(id, is_tidy));
                 if let (Some(id), Ok([link, content])) = (order.start, <[OwnedFd; 2]>::try_from(fds)) {
                     self.start(id, link.into(), content);
                 }
@@ -96,10 +97,10 @@ impl Template {
                 self.reap();
             }
         }
-        for pid in self.workers.values() {
+        for (pid, _) in self.workers.values() {
             let _ = process::kill_process(*pid, process::Signal::KILL);
         }
-        for pid in self.workers.values() {
+        for (pid, _) in self.workers.values() {
             let _ = process::waitpid(Some(*pid), WaitOptions::empty());
         }
         reaper::end_strays(&[]);
@@ -114,7 +115,7 @@ impl Template {
             worker::live(self.context, self.handler, confined, link, content.into())
         });
         match (forked, streams) {
-            (Ok(pid), _) => drop(self.workers.insert(id, pid)),
+            (Ok(pid), _) => drop(self.workers.insert(id, (pid, false))),
             (Err(error), Some((link, _))) => {
                 drop(link.send(&Report::Fault(format!("it could not be started: {error}")), &[]))
             }
@@ -122,15 +123,21 @@ impl Template {
         }
     }
 
+    fn end(&mut self, id: WorkerId, is_tidy: bool) {
+        if let Some((pid, tidy)) = self.workers.get_mut(&id) {
+            let _ = process::kill_process(*pid, process::Signal::KILL);
+            *tidy = is_tidy;
+        }
+    }
+
     fn reap(&mut self) {
         let mut is_untidy = false;
-        while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
-            self.workers.retain(|_, worker| *worker != pid);
-            is_untidy |= status.exit_status() != Some(0);
+        while let Ok(Some((pid, _))) = process::wait(WaitOptions::NOHANG) {
+            is_untidy |= self.workers.extract_if(|_, (worker, _)| *worker == pid).any(|(_, (_, is_tidy))| !is_tidy);
         }
         // The command of a supervisor that was killed has fallen to us.
         if is_untidy && self.context.commands.is_some() {
-            reaper::end_strays(&self.workers.values().copied().collect::<Vec<_>>());
+            reaper::end_strays(&[]);
         }
     }
 }

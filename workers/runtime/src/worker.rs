@@ -11,7 +11,9 @@ use bulkhead_paths::Boundary;
 use bulkhead_protocol::messages::{Assignment, Briefing, Report};
 use bulkhead_protocol::wire::{self, Link};
 use bulkhead_protocol::{Failure, Reply};
-use bulkhead_sandbox::{Profile, reaper, sys};
+use bulkhead_sandbox::{Profile, sys};
+
+use crate::rehearsal::rehearse;
 
 /// What a worker inherits from its template.
 pub struct Context {
@@ -43,7 +45,7 @@ pub(crate) fn report_faults() -> nix::Result<()> {
     })
 }
 
-/// Returns the exit code, which is 0 only if nothing is left behind.
+/// Returns the exit code.
 pub(crate) fn live(
     context: &'static Context,
     handler: Handler,
@@ -57,7 +59,8 @@ pub(crate) fn live(
         Ok(supervisor) => serve(context, handler, supervisor, broker, front),
         Err(error) => broker.send(&Report::Fault(format!("it could not be confined: {error:#}")), &[]),
     };
-    (served.is_err() || (context.commands.is_some() && reaper::has_children())).into()
+    // Exiting now would take a core from the reply. The broker ends it in a moment.
+    served.and_then(|()| broker.recv::<u8>()).is_err().into()
 }
 
 fn serve(
@@ -67,7 +70,10 @@ fn serve(
     broker: &Link,
     front: UnixStream,
 ) -> io::Result<()> {
-    let (mut assignment, lent) = broker.recv::<Assignment>()?;
+    let (mut assignment, lent) = broker.try_recv::<Assignment>().or_else(|_| {
+        rehearse(context);
+        broker.recv()
+    })?;
     let fields = assignment.call.arguments_mut().contents();
     if !fields.is_empty() {
         let contents: Vec<String> = wire::read_frame(&front)?;
