@@ -4,7 +4,8 @@
 //! ours, and that the caller does not vouch for, is a stray.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 
 use rustix::io::Errno;
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, WaitOptions};
@@ -23,10 +24,11 @@ pub struct Process {
 
 impl Process {
     pub fn read(pid: Pid) -> Option<Process> {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let mut stat = [0; 1024];
+        let len = File::open(format!("/proc/{pid}/stat")).and_then(|mut file| file.read(&mut stat)).ok()?;
         // The name comes first and may hold anything, so count from its closing bracket.
         let fields: Vec<_> =
-            str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().collect();
+            str::from_utf8(stat[..len].rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().collect();
         let number = |index: usize| fields.get(index)?.parse::<i64>().ok();
         Some(Process {
             pid,
@@ -39,8 +41,7 @@ impl Process {
     }
 
     pub fn all() -> Vec<Process> {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        entries.filter_map(|entry| Process::read(Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?)).collect()
+        every_pid().filter_map(Process::read).collect()
     }
 
     /// Signals this very process, and not one that has taken over its pid.
@@ -51,20 +52,29 @@ impl Process {
     }
 }
 
+fn every_pid() -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+}
+
+fn is_child(which: WaitId) -> bool {
+    process::waitid(which, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok()
+}
+
 pub fn has_children() -> bool {
-    process::waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok()
+    is_child(WaitId::All)
 }
 
 /// The strays, with all that descends from them. A parent comes before its children.
 pub fn strays(keep: &[Pid]) -> Vec<Process> {
-    let me = process::getpid();
-    let (true, Some(own)) = (has_children(), Process::read(me)) else { return Vec::new() };
+    let Some(own) = has_children().then(process::getpid).and_then(Process::read) else { return Vec::new() };
+    // Asking the kernel whether a process is ours costs far less than reading about it.
+    let ours = every_pid().filter(|pid| !keep.contains(pid) && is_child(WaitId::Pid(*pid)));
+    let mut found: Vec<_> = ours.filter_map(Process::read).filter(|child| child.session != own.session).collect();
     let mut children: HashMap<i32, Vec<Process>> = HashMap::new();
-    for process in Process::all() {
+    for process in if found.is_empty() { Vec::new() } else { Process::all() } {
         children.entry(process.parent).or_default().push(process);
     }
-    let mut found = children.remove(&me.as_raw_pid()).unwrap_or_default();
-    found.retain(|child| child.session != own.session && !keep.contains(&child.pid));
     let mut next = 0;
     while let Some(parent) = found.get(next) {
         found.extend(children.remove(&parent.pid.as_raw_pid()).unwrap_or_default());

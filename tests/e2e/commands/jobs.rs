@@ -35,7 +35,7 @@ fn a_repl_gets_a_real_terminal() {
         read_until(&mut client, &id, wanted)
     };
     say("test -t 0 && echo $((6 * 7)) > /dev/tty\n", "42\n");
-    say("sh -c 'echo $((6 * 8)); exec sleep 600'\n", "48\n");
+    say("tr a-z A-Z\nrunning\n", "RUNNING\n");
     say("\x03", "^C");
     say("exit 5\n", "exit status 5");
 }

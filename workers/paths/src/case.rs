@@ -43,6 +43,12 @@ impl<'a> Case<'a> {
 
     pub fn same(&self, a: &OsStr, b: impl AsRef<OsStr>) -> bool {
         let b = b.as_ref();
+        // The guard asks this of every name and every rule, and nearly always the first letter tells.
+        if let ([first @ ..0x80, ..], [other @ ..0x80, ..]) = (a.as_bytes(), b.as_bytes())
+            && !first.eq_ignore_ascii_case(other)
+        {
+            return false;
+        }
         let alike = || match a.is_ascii() && b.is_ascii() {
             true => a.as_bytes().eq_ignore_ascii_case(b.as_bytes()),
             false => fold(a) == fold(b),
