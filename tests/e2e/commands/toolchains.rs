@@ -58,6 +58,11 @@ fn cargo_builds_and_tests_with_what_the_user_has_downloaded() {
     // What seems to change the shared cache changes a private copy.
     works(&mut client, "for file in ~/.cargo/registry/cache/*/hex-*; do echo x >> $file; done");
     assert_eq!(world.sh(listing), before);
+
+    let by_the_user = format!("PATH={}:$PATH cargo build --offline 2>&1", bin.display());
+    assert_has(&world.sh(&by_the_user), "Compiling hex");
+    assert_lacks(&works(&mut client, "cargo build --offline; target/debug/app"), "Compiling hex");
+    assert_lacks(&world.sh(&by_the_user), "Compiling hex");
 }
 
 #[test]
