@@ -125,7 +125,6 @@ impl ConfigEdit {
     }
 
     /// Running servers take no notice until they are reloaded.
-    #[allow(dead_code, reason = "for the Control Center")]
     pub fn save(&self) -> Result<()> {
         self.check()?;
         self.file.replace(&self.text())
