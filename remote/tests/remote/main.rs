@@ -4,6 +4,7 @@
 #[path = "../../../tests/e2e/harness/mod.rs"]
 mod harness;
 
+mod center;
 mod confinement;
 mod devices;
 mod formats;

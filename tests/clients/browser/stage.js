@@ -1,17 +1,18 @@
 // What the stories share: a browser, and the way to the test that started them.
-// Usage: node STORY.js CHROMIUM LINK
+// Usage: node STORY.js CHROMIUM LINK FILE-THAT-OPENS-IT
 
 import assert from "node:assert/strict";
 import { createInterface } from "node:readline";
+import { pathToFileURL } from "node:url";
 
 import { chromium } from "playwright-core";
 
-export const [executablePath, link] = process.argv.slice(2);
+export const [executablePath, link, file] = process.argv.slice(2);
 
 const input = createInterface({ input: process.stdin });
 const answers = input[Symbol.asyncIterator]();
 
-/** Has the test call a tool as the agent, or act as the user. @param {string} what @param {unknown} given @returns {Promise<string>} */
+/** Has the test act as the user ("sh", "end ui") or as the agent. @param {string} what @param {unknown} given @returns {Promise<string>} */
 export async function test(what, given = {}) {
   process.stdout.write(`${JSON.stringify([what, given])}\n`);
   return JSON.parse((await answers.next()).value);
@@ -30,9 +31,10 @@ export async function play(story) {
   page.context().setDefaultTimeout(60_000);
   page.on("pageerror", (error) => faults.push(String(error)));
   page.on("console", (message) => /Security Policy|Trusted/.test(message.text()) && faults.push(message.text()));
-  page.on("request", (request) => new URL(request.url()).host !== new URL(link).host && faults.push(request.url()));
+  page.on("request", (request) => !["", new URL(link).host].includes(new URL(request.url()).host) && faults.push(request.url()));
   try {
-    await page.goto(link);
+    await page.goto(pathToFileURL(file).href, { waitUntil: "commit" });
+    await page.getByRole("navigation").waitFor();
     await story(page);
     assert.deepEqual(faults, []);
   } catch (error) {

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, unused_imports, reason = "each part serves some of the stories")]
 
+mod center;
 mod claude;
 mod client;
 mod node;
@@ -9,6 +10,7 @@ mod world;
 
 use std::time::{Duration, Instant};
 
+pub use center::Center;
 pub use claude::{Claude, offline};
 pub use client::{Answer, Client, is_alive};
 pub use node::Node;

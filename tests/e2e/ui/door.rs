@@ -118,11 +118,7 @@ fn another_user_cannot_use_the_link() {
 #[test]
 fn the_browser_gets_the_link_in_a_private_file_and_not_on_its_command_line() {
     let world = World::new();
-    let opener = world.write(world.home.join("bin/xdg-open"), "#!/bin/sh\nprintf %s \"$*\" > new; /bin/mv new opened");
-    world.sh("chmod +x ~/bin/xdg-open");
-    let center = Center::start(world.bulkhead(&["ui"]).env("PATH", opener.parent().unwrap()));
-    eventually("the browser starts", || world.exists("opened"));
-    let file = world.read("opened");
+    let (center, file) = Center::opening(&world);
     assert_lacks(&file, center.link.rsplit('/').next().unwrap());
     assert_has(&world.read(&file), &center.link);
     assert_eq!(std::fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
@@ -167,4 +163,16 @@ fn nor_can_it_listen_there_by_the_kernels_choice_of_a_port() {
     };
     assert_has(&listen(*CONTROL_CENTER_PORTS.end()).failed(), "PermissionError");
     listen(CONTROL_CENTER_PORTS.end() + 1).ok();
+}
+
+#[test]
+fn an_agent_cannot_plant_the_program_that_the_remote_view_runs() {
+    let world = World::new();
+    world.sh(&format!("mkdir bin; cp {:?} bin", world.binary));
+    let write = |name: &str| {
+        let arguments = ["call", "--enable", "write", "fs_write", &format!("path=bin/{name}"), "text=x"];
+        Ran::of(world.program(world.ws.join("bin/bulkhead")).args(arguments))
+    };
+    assert_has(&write("bulkhead-remote").failed(), "protected_path: ");
+    write("other").ok();
 }

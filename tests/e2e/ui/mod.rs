@@ -4,21 +4,10 @@ mod browser;
 mod door;
 mod policy;
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::process::{Child, Command, Stdio};
-use std::sync::{Mutex, PoisonError};
 
 use crate::harness::*;
-
-/// Held while a Control Center takes its port, and while a page still asks for one that has ended.
-static PORTS: Mutex<()> = Mutex::new(());
-
-struct Center {
-    process: Child,
-    link: String,
-    host: String,
-}
 
 struct Reply {
     status: u16,
@@ -33,17 +22,6 @@ struct Session<'a> {
 }
 
 impl Center {
-    fn new(world: &World) -> Center {
-        Center::start(&mut world.bulkhead(&["ui", "--no-open"]))
-    }
-
-    fn start(command: &mut Command) -> Center {
-        let _ports = PORTS.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut process = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let link = BufReader::new(process.stdout.take().unwrap()).lines().next().expect("a link").unwrap();
-        Center { process, host: link.split('/').nth(2).unwrap().into(), link }
-    }
-
     fn port(&self) -> &str {
         self.host.strip_prefix("127.0.0.1:").unwrap()
     }
@@ -74,17 +52,6 @@ impl Center {
         let (cookie, attributes) = reply.header("set-cookie").split_once("; ").unwrap();
         assert_eq!(attributes, format!("Path={path}; HttpOnly; SameSite=Strict"));
         Session { center: self, path, cookie: cookie.into() }
-    }
-
-    fn end(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
-}
-
-impl Drop for Center {
-    fn drop(&mut self) {
-        self.end();
     }
 }
 
