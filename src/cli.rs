@@ -85,6 +85,9 @@ pub struct PolicyFlags {
     /// The programs that commands may start, in place of the file's `exec.allow`
     #[arg(long, env = "BULKHEAD_ALLOW_EXEC", value_name = "NAME,...", value_delimiter = ',')]
     allow_exec: Option<Vec<String>>,
+    /// The hosts that commands may reach, in place of the file's `network.allow`
+    #[arg(long, env = "BULKHEAD_ALLOW_HOST", value_name = "HOST,...", value_delimiter = ',')]
+    allow_host: Option<Vec<String>>,
     /// The configuration file [default: $XDG_CONFIG_HOME/bulkhead/config.toml]
     #[arg(long, env = "BULKHEAD_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -99,7 +102,7 @@ impl PolicyFlags {
         let (enable, allow_exec): (Option<Vec<String>>, _) = (self.enable.map(tidy), self.allow_exec.map(tidy));
         let parse = |name: &String| name.parse::<Capability>().map_err(|error| anyhow::anyhow!("--enable: {error}"));
         let enable = enable.map(|names| names.iter().map(parse).collect()).transpose()?;
-        Ok(Options { roots, enable, allow_exec, config: self.config })
+        Ok(Options { roots, enable, allow_exec, allow_host: self.allow_host.map(tidy), config: self.config })
     }
 }
 

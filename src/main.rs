@@ -37,7 +37,7 @@ fn run() -> Result<ExitCode> {
     rustix::thread::set_name(c"bulkhead")?;
     let mut arguments = std::env::args_os().skip(1).map(|argument| argument.into_string().unwrap_or_default());
     match arguments.next().as_deref() {
-        Some("__template") => bulkhead_runtime::template::run(bulkhead_runtime::dispatch)?,
+        Some("__template") => bulkhead_runtime::template::run_profile(&arguments.next().unwrap_or_default())?,
         Some(bulkhead_selftest::ROLE) => bulkhead_selftest::play(arguments)?,
         Some("__front") => {
             // rmcp warns of each bad request, so a client could fill a standard error that nobody reads.

@@ -113,14 +113,20 @@ impl Server {
             |error: anyhow::Error| Code::IoError.because(format!("no worker could be started: {error:#}; try again"));
         // The lock may have closed while the call was queued, and then no template is to start.
         Gate { server: &self.id, policy: &self.pool.policy, lease: &self.lease }.check(call.tool())?;
-        let Provision { briefing, fds, job } = self.provide(&call)?;
+        let Provision { briefing, mut fds, job } = self.provide(&call)?;
         record.profile_hash = Some(self.pool.prepare(call.tool(), &mut self.children).map_err(no_worker)?);
         record.job = job.as_ref().map(|job| job.id.to_string()).or(record.job.take());
         let gate = Gate { server: &self.id, policy: &self.pool.policy, lease: &self.lease };
         let admitted = gate.admit(call, record, &mut self.audit)?;
         self.jobs.apply(&admitted);
+        let proxy = match job {
+            Some(_) => self.start_proxy(&admitted, self.pool.policy.network.clone(), &mut fds).map_err(no_worker)?,
+            None => None,
+        };
         let fds: Vec<_> = fds.iter().map(AsFd::as_fd).collect();
-        let (worker, stream) = self.pool.assign(admitted, briefing, &fds).map_err(|error| no_worker(error.into()))?;
+        let (mut worker, stream) =
+            self.pool.assign(admitted, briefing, &fds).map_err(|error| no_worker(error.into()))?;
+        worker.needs = proxy.map(Into::into);
         self.front.tell(Notice::Started(id), Some(stream));
         Ok((worker, job.map(|job| self.jobs.add(job))))
     }

@@ -16,6 +16,7 @@ mod jobs;
 mod lease;
 mod pool;
 mod programs;
+mod proxies;
 mod record;
 mod scratch;
 mod server;

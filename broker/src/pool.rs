@@ -36,6 +36,8 @@ pub struct Worker {
     /// It has said that nothing of its command is left.
     pub is_tidy: bool,
     template: Rc<Template>,
+    /// Another that lives at least as long, such as its proxy.
+    pub needs: Option<Rc<Worker>>,
 }
 
 impl Drop for Worker {
@@ -90,31 +92,42 @@ impl Pool {
 
     /// Starts the tool's template if there is none, and returns its profile's hash.
     pub fn prepare(&mut self, tool: &Tool, children: &mut Children) -> Result<String> {
-        if let Some(line) = self.lines.get(tool.profile) {
+        self.prepare_profile(tool.profile, tool.needs_unlock(), children)
+    }
+
+    pub fn prepare_profile(
+        &mut self,
+        name: &'static str,
+        is_privileged: bool,
+        children: &mut Children,
+    ) -> Result<String> {
+        if let Some(line) = self.lines.get(name) {
             return Ok(line.hash.clone());
         }
-        let (pid, link) = children.start(&["__template", tool.profile]).context("cannot start a template")?;
-        self.privileged.extend(tool.needs_unlock().then_some(pid));
-        let profile = Profile::load(tool.profile)?;
+        let (pid, link) = children.start(&["__template", name]).context("cannot start a template")?;
+        self.privileged.extend(is_privileged.then_some(pid));
+        let profile = Profile::load(name)?;
         let roots: Vec<_> = self.roots.iter().filter(|_| profile.names_roots()).map(AsFd::as_fd).collect();
         link.send(&Setup { profile: profile.name.clone(), policy: self.policy.clone() }, &roots)?;
         let (wanted, hash) = (if self.keeps_spares { profile.spares } else { 0 }, profile.hash(&self.policy)?);
         let template = Rc::new(Template { pid, link });
-        self.lines.insert(tool.profile, Line { template, spares: VecDeque::new(), wanted, hash: hash.clone() });
+        self.lines.insert(name, Line { template, spares: VecDeque::new(), wanted, hash: hash.clone() });
         Ok(hash)
     }
 
     /// Gives the call to a worker. Returns it, and the stream that the front is to have.
     pub fn assign(&mut self, call: Admitted, briefing: Briefing, fds: &[BorrowedFd]) -> io::Result<(Worker, OwnedFd)> {
-        let line = self.lines.get_mut(call.call().tool().profile).ok_or(io::ErrorKind::NotFound)?;
-        let (worker, stream) = match std::iter::from_fn(|| line.spares.pop_front()).find(|(spare, _)| is_waiting(spare))
-        {
-            Some(spare) => spare,
-            None => order(&line.template, &mut self.last_worker)?,
-        };
+        let (worker, stream) = self.take(call.call().tool().profile)?;
         // If it has died, the reason is on its link, where the caller looks next.
         let _ = worker.link.try_send(&Assignment { call: call.into_call(), briefing }, fds);
         Ok((worker, stream))
+    }
+
+    /// A worker of a profile that has been prepared, and the other end of its content stream.
+    pub fn take(&mut self, profile: &str) -> io::Result<(Worker, OwnedFd)> {
+        let line = self.lines.get_mut(profile).ok_or(io::ErrorKind::NotFound)?;
+        let spare = std::iter::from_fn(|| line.spares.pop_front()).find(|(spare, _)| is_waiting(spare));
+        spare.map_or_else(|| order(&line.template, &mut self.last_worker), Ok)
     }
 
     /// Ending a process and forking the next would compete for the cores with the reply that is
@@ -170,7 +183,7 @@ fn order(template: &Rc<Template>, last: &mut WorkerId) -> io::Result<(Worker, Ow
     }
     *last += 1;
     template.link.send(&Order { end: None, start: Some(*last) }, &[workers_link.as_fd(), workers_stream.as_fd()])?;
-    Ok((Worker { id: *last, link, is_tidy: false, template: template.clone() }, stream.into()))
+    Ok((Worker { id: *last, link, is_tidy: false, template: template.clone(), needs: None }, stream.into()))
 }
 
 pub fn open_roots(policy: &Policy) -> Result<Vec<OwnedFd>> {

@@ -10,7 +10,7 @@ use bincode::{Decode, Encode};
 use serde::Serialize;
 
 /// The broker's decision on a command. It carries the job's spool, and then the reading end of a
-/// background job's input, or the operator's three streams.
+/// background job's input, or the operator's three streams. Last comes the link to its proxy, if it has one.
 #[derive(Debug, Encode, Decode)]
 pub struct Charter {
     pub job: String,
@@ -75,15 +75,25 @@ pub struct Effects {
     pub changed: Vec<String>,
     pub changed_count: u64,
     pub refused: Vec<String>,
+    /// Each `host:port` that it was let through to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<String>,
 }
 
 impl Effects {
     pub const MAX_ITEMS: usize = 50;
+    /// Those of the proxy, and some local ports.
+    pub const MAX_HOSTS: usize = crate::limits::HOSTS + Effects::MAX_ITEMS;
     pub const MAX_ITEM_BYTES: usize = 500;
 
     pub fn is_bounded(&self) -> bool {
         let fits = |item: &String| item.len() <= Effects::MAX_ITEM_BYTES + '…'.len_utf8();
-        [&self.changed, &self.refused].iter().all(|list| list.len() <= Effects::MAX_ITEMS && list.iter().all(fits))
+        let lists = [
+            (&self.changed, Effects::MAX_ITEMS),
+            (&self.refused, Effects::MAX_ITEMS),
+            (&self.hosts, Effects::MAX_HOSTS),
+        ];
+        lists.iter().all(|(list, most)| list.len() <= *most && list.iter().all(fits))
     }
 }
 

@@ -4,6 +4,7 @@
 pub mod args;
 pub mod command;
 mod failure;
+pub mod hosts;
 pub mod limits;
 pub mod messages;
 pub mod policy;

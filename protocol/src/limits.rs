@@ -44,6 +44,13 @@ pub const LEASE_MAX: Duration = Duration::from_secs(8 * 3600);
 /// worker in the user's browser.
 pub const CONTROL_CENTER_PORTS: std::ops::RangeInclusive<u16> = 61_740..=61_755;
 
+/// The port in a command's proxy variables. Nothing listens there.
+pub const PROXY_PORT: u16 = 61_739;
+/// For one command. Further connections wait.
+pub const PROXY_CONNECTIONS: usize = 512;
+/// How many hosts one command may reach, so that its audit line names them all.
+pub const HOSTS: usize = 200;
+
 pub const RUNNING_CALLS: usize = 64;
 pub const QUEUED_CALLS: usize = 512;
 

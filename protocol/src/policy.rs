@@ -56,10 +56,15 @@ pub struct Exec {
     pub variables: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, Default, Encode, Decode, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode, Serialize)]
 pub struct Network {
+    /// The hosts that commands may reach, as the operator wrote them.
+    pub allow: Vec<String>,
     /// The services on this machine that commands may reach.
     pub local_ports: Vec<u16>,
+    /// The external server whose grants these are.
+    #[serde(skip)]
+    pub server: Option<String>,
 }
 
 /// What matters of the user's own git configuration.
@@ -119,6 +124,7 @@ impl Policy {
             || lost(&old.exec.allow, &self.exec.allow)
             || lost(&old.exec.read, &self.exec.read)
             || lost(&old.exec.env, &self.exec.env)
+            || lost(&old.network.allow, &self.network.allow)
             || lost(&old.network.local_ports, &self.network.local_ports)
             || (old.exec.kill_any && !self.exec.kill_any)
     }

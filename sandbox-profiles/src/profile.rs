@@ -58,6 +58,8 @@ pub struct Open {
 #[serde(rename_all = "kebab-case")]
 pub enum Opening {
     Tcp,
+    /// TCP connections out, and UDP.
+    Outbound,
     /// Signals to processes outside its own sandbox.
     Signals,
     /// It keeps CAP_KILL, if the server has it and `exec.kill_any` is set.

@@ -90,6 +90,7 @@ impl Plan {
         for opening in &self.opens {
             match opening {
                 Opening::Tcp => network.remove(AccessNet::BindTcp | AccessNet::ConnectTcp),
+                Opening::Outbound => network &= AccessNet::BindTcp,
                 Opening::Signals | Opening::CapKill => scopes.remove(Scope::Signal),
             }
         }

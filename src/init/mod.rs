@@ -5,6 +5,7 @@ mod claude;
 mod claude_settings;
 mod clients;
 mod exclude;
+mod hosts;
 mod notes;
 mod plan;
 mod policy;

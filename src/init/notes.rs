@@ -7,7 +7,7 @@ use bulkhead_paths::{Follow, Guard};
 use bulkhead_protocol::policy::Policy;
 use bulkhead_protocol::text::quote;
 
-use super::Project;
+use super::{Project, hosts};
 use crate::explanation::boundary;
 
 const MOST_NAMED: usize = 8;
@@ -28,6 +28,19 @@ pub fn about(project: &Project, policy: Policy) -> Result<Vec<String>> {
     }
     if std::path::Path::new(bulkhead_broker::config::CEILING).exists() {
         notes.push("This machine has a ceiling, which may allow less: `bulkhead call workspace_info` shows.".into());
+    }
+    if !hosts::needed(project).is_empty() {
+        notes.push(
+            "The hosts in `network.allow` come from the lock files. A command can send what it reads to any of them,\n\
+             so keep only those that you know."
+                .into(),
+        );
+    } else if hosts::has_lock_file(project) && policy.network.allow.is_empty() {
+        notes.push(
+            "The lock files name no host, so commands have no network. To let the agent add dependencies,\n\
+             list your registry's hosts in the project's table: network.allow = [\"HOST\"]"
+                .into(),
+        );
     }
     let boundary = boundary(policy)?;
     let guard = Guard::for_one_call(&boundary)?;

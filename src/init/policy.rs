@@ -6,7 +6,7 @@ use anyhow::Result;
 use bulkhead_protocol::Capability::{self, Background, Delete, Exec, Write};
 
 use super::receipt::Addition;
-use super::{Plan, Project, programs};
+use super::{Plan, Project, hosts, programs};
 use crate::config_edit::{ConfigEdit, spell};
 
 pub const CAPABILITIES: [Capability; 4] = [Write, Delete, Exec, Background];
@@ -19,6 +19,7 @@ fn wanted(project: &Project, disabled: &[String]) -> Result<Vec<(&'static [&'sta
         (&["enable"], capabilities.collect()),
         (&["roots"], git_folder.into_iter().collect()),
         (&["exec", "allow"], programs::needed(project)),
+        (&["network", "allow"], hosts::needed(project)),
     ])
 }
 

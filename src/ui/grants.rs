@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use bulkhead_broker::audit::{Audit, Level};
 use bulkhead_broker::config::{CEILING, Grants};
 use bulkhead_broker::{control, make_private};
+use bulkhead_protocol::hosts::Rule;
 use bulkhead_protocol::policy::expand_home;
 use bulkhead_protocol::text::is_disruptive;
 use bulkhead_protocol::{Capability, TOOLS};
@@ -82,6 +83,7 @@ pub fn show(center: &Center, workspace: Option<PathBuf>) -> Result<Value> {
 enum List {
     Capabilities,
     Programs,
+    Hosts,
 }
 
 impl List {
@@ -89,6 +91,7 @@ impl List {
         match self {
             List::Capabilities => grants.capabilities.iter().map(ToString::to_string).collect(),
             List::Programs => grants.programs.clone(),
+            List::Hosts => grants.hosts.clone(),
         }
     }
 }
@@ -120,6 +123,10 @@ impl Change {
         let is_done = |scope: &Scope| anyhow::Ok(list.of(&scope.grants()?).contains(item) == allow);
         match list {
             List::Programs => scope.edit(&["exec", "allow"], before, item, allow)?,
+            List::Hosts => {
+                item.parse::<Rule>().map_err(|why| anyhow!(why))?;
+                scope.edit(&["network", "allow"], before, item, allow)?
+            }
             List::Capabilities => {
                 item.parse::<Capability>()?;
                 // `read` needs no entry in `enable`, and goes off only by one in `disable`.

@@ -9,6 +9,7 @@ mod config;
 mod init;
 mod lifecycle;
 mod lock;
+mod network;
 mod proof;
 mod protocol;
 mod read;

@@ -45,6 +45,7 @@ pub fn lower(layer: &mut Layer, ceiling: &Layer, home: &Path) {
     within(&mut layer.exec.allow, &ceiling.exec.allow, |limit, name| *limit == any || limit == name);
     within(&mut layer.exec.read, &ceiling.exec.read, |limit, path| place(path).starts_with(place(limit)));
     within(&mut layer.exec.env, &ceiling.exec.env, String::eq);
+    within(&mut layer.network.allow, &ceiling.network.allow, |limit, host| limit.0.covers(&host.0));
     within(&mut layer.network.local_ports, &ceiling.network.local_ports, PartialEq::eq);
     // Otherwise a user could lift what the ceiling protects.
     if !ceiling.protect.is_empty() && ceiling.unprotect.is_none() {

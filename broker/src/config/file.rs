@@ -8,7 +8,8 @@ use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bulkhead_protocol::Capability;
-use bulkhead_protocol::policy::expand_home;
+use bulkhead_protocol::hosts::Rule;
+use bulkhead_protocol::policy::{Network, expand_home};
 use serde::Deserialize;
 
 use super::roots::real;
@@ -41,6 +42,7 @@ pub struct ExecTable {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NetworkTable {
+    pub allow: Option<Vec<Host>>,
     pub local_ports: Option<Vec<NonZeroU16>>,
 }
 
@@ -127,6 +129,7 @@ impl Layer {
         cover(&mut self.exec.read, upper.exec.read);
         cover(&mut self.exec.env, upper.exec.env);
         cover(&mut self.exec.kill_any, upper.exec.kill_any);
+        cover(&mut self.network.allow, upper.network.allow);
         cover(&mut self.network.local_ports, upper.network.local_ports);
         cover(&mut self.audit.arguments, upper.audit.arguments);
         cover(&mut self.audit.keep_days, upper.audit.keep_days);
@@ -172,6 +175,26 @@ impl TryFrom<PlainPath> for FullPath {
     fn try_from(PlainPath(path): PlainPath) -> Result<Self> {
         ensure!(path.is_absolute() || path.starts_with("~"), "this path must start with `/` or `~/`");
         Ok(FullPath(path))
+    }
+}
+
+/// A rule of `network.allow`, and its text.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Host(pub Rule, pub String);
+
+impl TryFrom<String> for Host {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        Ok(Host(text.parse().map_err(|why| anyhow!("{text:?} cannot be allowed: {why}"))?, text))
+    }
+}
+
+impl NetworkTable {
+    pub fn into_policy(self, server: Option<String>) -> Network {
+        let allow = self.allow.into_iter().flatten().map(|host| host.1).collect();
+        Network { allow, local_ports: self.local_ports.iter().flatten().map(|port| port.get()).collect(), server }
     }
 }
 

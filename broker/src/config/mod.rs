@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use bulkhead_protocol::Capability;
 use bulkhead_protocol::limits::MESSAGE_BYTES;
-use bulkhead_protocol::policy::{Exec, Network, Places, Policy, expand_home};
+use bulkhead_protocol::policy::{Exec, Places, Policy, expand_home};
 use bulkhead_protocol::wire;
 use bulkhead_sandbox::Profile;
 
@@ -24,7 +24,7 @@ use crate::dirs::{Dirs, make_private, workspace_key};
 pub use crate::pool::open_roots;
 pub use ceiling::CEILING;
 pub use denied::needs_naming;
-use file::{ExecTable, Layer};
+use file::{ExecTable, Host, Layer, NetworkTable};
 pub use grants::Grants;
 pub use roots::foreign_root;
 use roots::real;
@@ -35,6 +35,7 @@ pub struct Options {
     pub roots: Vec<PathBuf>,
     pub enable: Option<Vec<Capability>>,
     pub allow_exec: Option<Vec<String>>,
+    pub allow_host: Option<Vec<String>>,
     pub config: Option<PathBuf>,
 }
 
@@ -70,7 +71,9 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
     let denied_by_projects = stored.denied_by_projects(&dirs.home);
     let mut layer = stored.for_workspace(roots.first().map(|root| root.path.as_path()), &dirs.home);
     let exec = ExecTable { allow: options.allow_exec.clone(), ..Default::default() };
-    layer.cover_with(Layer { enable: options.enable.clone(), exec, ..Default::default() });
+    let hosts = options.allow_host.clone().map(|hosts| hosts.into_iter().map(Host::try_from).collect());
+    let network = NetworkTable { allow: hosts.transpose().context("--allow-host")?, local_ports: None };
+    layer.cover_with(Layer { enable: options.enable.clone(), exec, network, ..Default::default() });
     roots::add(&mut roots, layer.roots.iter().map(|root| expand_home(&root.0, &dirs.home)))?;
     let ceiling = ceiling::read()?;
     if let Some(ceiling) = &ceiling {
@@ -107,7 +110,7 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
             kill_any: layer.exec.kill_any.unwrap_or(false),
             variables: if runs_commands { harmless_variables()? } else { BTreeMap::new() },
         },
-        network: Network { local_ports: layer.network.local_ports.iter().flatten().map(|port| port.get()).collect() },
+        network: layer.network.into_policy(None),
         git,
         places: Places {
             home: dirs.home.clone(),

@@ -8,14 +8,14 @@ mod jobs;
 mod operator;
 mod output;
 mod ports;
-mod toolchains;
+pub mod toolchains;
 
 use bulkhead_sandbox::reaper::Process;
 use rustix::process::Pid;
 
 use crate::harness::*;
 
-const ALL: [&str; 4] = ["--enable", "write,delete,exec,background", "--allow-exec", "*"];
+pub const ALL: [&str; 4] = ["--enable", "write,delete,exec,background", "--allow-exec", "*"];
 
 fn serve(world: &World) -> Client {
     world.serve_unlocked(&ALL)
@@ -23,13 +23,13 @@ fn serve(world: &World) -> Client {
 
 /// The whole result of a script, whatever its exit status.
 #[track_caller]
-fn run(client: &mut Client, script: &str) -> String {
+pub fn run(client: &mut Client, script: &str) -> String {
     client.call("process_run", json!({ "cmd": script, "timeout_ms": 300_000 })).ok()
 }
 
 /// The result of a script in which every step succeeds, and nothing is refused.
 #[track_caller]
-fn works(client: &mut Client, script: &str) -> String {
+pub fn works(client: &mut Client, script: &str) -> String {
     let result = run(client, &format!("set -e\n{script}"));
     assert!(result.starts_with("exit status 0\n"), "{result}");
     result
@@ -37,14 +37,14 @@ fn works(client: &mut Client, script: &str) -> String {
 
 /// Returns the job's id.
 #[track_caller]
-fn start(client: &mut Client, arguments: Value) -> String {
+pub fn start(client: &mut Client, arguments: Value) -> String {
     let answer = client.call("process_start", arguments).ok();
     answer.lines().next().unwrap().strip_prefix("id: ").expect(&answer).into()
 }
 
 /// Reads on until `wanted` has come, and returns all that was read.
 #[track_caller]
-fn read_until(client: &mut Client, id: &str, wanted: &str) -> String {
+pub fn read_until(client: &mut Client, id: &str, wanted: &str) -> String {
     let mut seen = String::new();
     eventually(&format!("{id} says {wanted:?}"), || {
         let page = client.call("process_read_output", json!({ "id": id, "wait_ms": 1000 })).ok();
@@ -62,6 +62,6 @@ fn process_in(world: &World, file: &str) -> Process {
     Process::read(Pid::from_raw(world.read(file).trim().parse().unwrap()).unwrap()).unwrap()
 }
 
-fn last_call(world: &World) -> Value {
+pub fn last_call(world: &World) -> Value {
     world.audit().into_iter().rfind(|line| line["msg"] == "call").unwrap()
 }

@@ -11,7 +11,7 @@ fn output_of(program: &str, arguments: &[&str]) -> String {
 
 /// Gives the world's user a rustup of their own, with the toolchain that runs these tests, and with
 /// this project's download of `hex`.
-fn install_rust(world: &World) -> Option<PathBuf> {
+pub fn install_rust(world: &World) -> Option<PathBuf> {
     let Ok(rustup) = Command::new("rustup").args(["show", "active-toolchain"]).output() else {
         skip("it needs rustup");
         return None;

@@ -5,6 +5,7 @@
 mod center;
 mod claude;
 mod client;
+mod island;
 mod node;
 mod world;
 
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 pub use center::Center;
 pub use claude::{Claude, offline};
 pub use client::{Answer, Client, is_alive};
+pub use island::Island;
 pub use node::Node;
 pub use serde_json::{Value, json};
 pub use world::{Ran, World};

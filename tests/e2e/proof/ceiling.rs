@@ -3,7 +3,7 @@
 use super::*;
 
 /// `then` runs once the ceiling is in place.
-fn under(world: &World, ceiling: &str, then: &str, arguments: &[&str]) -> Ran {
+pub fn under(world: &World, ceiling: &str, then: &str, arguments: &[&str]) -> Ran {
     let script = format!(
         "mount -t tmpfs -o mode=755 none /etc; mkdir -m 755 /etc/bulkhead; cd /etc/bulkhead
          printf %s \"$0\" > config.toml; chmod 644 config.toml; {then}

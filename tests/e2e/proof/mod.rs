@@ -1,7 +1,7 @@
 //! What an operator can read and prove, and what a hostile front or worker cannot do.
 
 mod audit;
-mod ceiling;
+pub mod ceiling;
 mod doctor;
 mod explain;
 mod hostile_front;

@@ -28,6 +28,12 @@ fn a_change_for_one_workspace_changes_that_item_and_no_other() {
     }
     session.ask(change(json!(world.ws), "programs", "sh", true)).ok();
     assert_eq!(granted(json!(world.ws))["programs"], json!(["git", "sh"]));
+    session.ask(change(json!(world.ws), "hosts", "*.example.org", true)).ok();
+    assert_has(
+        &session.ask(change(json!(world.ws), "hosts", "https://example.com", true)).failed(),
+        "without a scheme",
+    );
+    assert_eq!(granted(json!(world.ws))["hosts"], json!(["*.example.org"]));
     assert_eq!(granted(json!(world.outside)), granted(Value::Null));
     assert!(world.read(file).starts_with(defaults));
     assert_has(&world.cli(&["call", "workspace_info"]).ok(), "git, sh");
@@ -65,6 +71,7 @@ fn the_ceiling_is_fixed() {
     let session = center.sign_in();
     let most = session.ask(json!({ "ask": "grants" })).ok()["most"].take();
     assert_eq!((&most["capabilities"], &most["programs"]), (&json!(["read", "write"]), &json!(["git"])));
+    assert_eq!(most["hosts"], json!(["*"]));
     for (list, above, within) in [("capabilities", "delete", "write"), ("programs", "sh", "git")] {
         assert_has(&session.ask(change(Value::Null, list, above, true)).failed(), "ceiling");
         session.ask(change(Value::Null, list, within, true)).ok();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use bulkhead_protocol::limits::PROXY_PORT;
 use bulkhead_protocol::policy::Policy;
 use bulkhead_protocol::text::{clip, quote};
 use bulkhead_protocol::{Code, Failure};
@@ -26,6 +27,9 @@ pub fn build(
         env.extend(present.map(|path| (name.clone(), path.to_string_lossy().into_owned())));
     }
     env.extend(passed);
+    if !policy.network.allow.is_empty() {
+        point_at_proxy(&mut env);
+    }
     for (name, value) in asked.into_iter().flatten() {
         let refuse =
             |why| Err(Code::InvalidArguments.because(format!("`env` cannot set {}: {why}", quote(clip(name, 100)))));
@@ -38,4 +42,20 @@ pub fn build(
         env.insert(name.clone(), value.clone());
     }
     Ok(env.into_iter().collect())
+}
+
+fn point_at_proxy(env: &mut BTreeMap<String, String>) {
+    let proxy = format!("http://127.0.0.1:{PROXY_PORT}");
+    for (name, value) in [("http_proxy", &proxy[..]), ("https_proxy", &proxy), ("no_proxy", "localhost,127.0.0.1,::1")]
+    {
+        env.extend([name.into(), name.to_uppercase()].map(|name| (name, value.into())));
+    }
+    // Yarn, Node's own clients, Java and Maven each need telling in their own way.
+    env.extend(["YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"].map(|name| (name.into(), proxy.clone())));
+    env.insert("NODE_USE_ENV_PROXY".into(), "1".into());
+    let java = env.entry("JAVA_TOOL_OPTIONS".into()).or_default();
+    for scheme in ["http", "https"] {
+        java.push_str(&format!(" -D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}"));
+    }
+    java.push_str(" -Daether.connector.http.useSystemProperties=true");
 }

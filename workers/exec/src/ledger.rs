@@ -1,11 +1,12 @@
 //! What a command changed, and what it was refused.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use bulkhead_paths::{Boundary, Follow};
 use bulkhead_protocol::command::Effects;
+use bulkhead_protocol::limits::HOSTS;
 use bulkhead_protocol::text::clip;
 use rustix::fs::Stat;
 
@@ -47,6 +48,9 @@ pub struct Ledger {
     changes: BTreeMap<OsString, Change>,
     uncounted: u64,
     refusals: Vec<Refused>,
+    /// Each host that it was let through to, with the reason if it never answered.
+    hosts: BTreeMap<String, Option<String>>,
+    local_ports: BTreeSet<u16>,
     /// Whether anything was added since [`Ledger::effects`].
     pub is_dirty: bool,
 }
@@ -81,6 +85,38 @@ impl Ledger {
         }
     }
 
+    /// Says whether the host is new.
+    pub fn visit(&mut self, host: &str, failure: Option<&str>) -> bool {
+        let (before, failure) = (self.hosts.len(), failure.map(|why| clip(why, 200)));
+        match self.hosts.get_mut(host) {
+            Some(known) => *known = known.take().and(failure),
+            None if before < HOSTS => drop(self.hosts.insert(clip(host, 260), failure)),
+            None => {}
+        }
+        self.is_dirty |= self.hosts.len() > before;
+        self.hosts.len() > before
+    }
+
+    pub fn visit_local(&mut self, port: u16) {
+        self.is_dirty |= self.local_ports.len() < Effects::MAX_ITEMS && self.local_ports.insert(port);
+    }
+
+    fn hosts(&self) -> impl Iterator<Item = (String, Option<&String>)> {
+        let local = self.local_ports.iter().map(|port| (format!("localhost:{port}"), None));
+        self.hosts.iter().map(|(host, failure)| (host.clone(), failure.as_ref())).chain(local)
+    }
+
+    /// Whole lines, or nothing.
+    fn visits(&self) -> String {
+        let line = |title: &str, items: Vec<String>, shown| match items.len() {
+            0 => String::new(),
+            count => format!("{title}: {}\n", some_of(items.into_iter(), count as u64, shown)),
+        };
+        let reached = self.hosts().filter_map(|(host, failure)| failure.is_none().then_some(host));
+        let failed = self.hosts().filter_map(|(host, failure)| Some(format!("{host} ({})", failure?)));
+        line("reached", reached.collect(), SHOWN) + &line("allowed, but not reached", failed.collect(), 3)
+    }
+
     /// Drops the files that were opened for writing and left as they were.
     pub fn settle(&mut self, boundary: &Boundary) {
         self.changes.retain(|path, change| {
@@ -105,6 +141,7 @@ impl Ledger {
                 .collect(),
             changed_count: self.changes.len() as u64 + self.uncounted,
             refused: refusals.into_iter().take(Effects::MAX_ITEMS).map(|refused| short(&refused.act)).collect(),
+            hosts: self.hosts().map(|(host, _)| host).collect(),
         }
     }
 
@@ -124,7 +161,7 @@ impl Ledger {
         if lines.is_empty() { lines } else { format!("refused by the sandbox:\n{lines}") }
     }
 
-    /// One line, or nothing. Folders stand for their entries until the list is short.
+    /// The hosts, and one line of paths or none. Folders stand for their entries until the list is short.
     pub fn changes(&self, boundary: &Boundary) -> String {
         let mut groups: BTreeMap<&Path, (u64, Change)> = BTreeMap::new();
         let is_long = self.changes.keys().filter(|path| git_folder(path.as_ref()).is_none()).count() > SHOWN;
@@ -148,7 +185,7 @@ impl Ledger {
             }
         };
         let list = some_of(groups.iter().map(item), groups.len() as u64 + self.uncounted, SHOWN);
-        if list.is_empty() { list } else { format!("changed: {list}\n") }
+        if list.is_empty() { self.visits() } else { format!("{}changed: {list}\n", self.visits()) }
     }
 }
 

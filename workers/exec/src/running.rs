@@ -48,10 +48,15 @@ impl Running {
         loop {
             let wake =
                 [kill_at, times_out.filter(|_| exit.is_none())].into_iter().flatten().fold(next_tick, Instant::min);
+            let proxy = self.shared.lock().proxy.clone();
             let mut ready = vec![PollFd::new(&self.exits, PollFlags::IN), PollFd::new(self.broker, PollFlags::IN)];
+            ready.extend(proxy.iter().map(|proxy| PollFd::new(proxy, PollFlags::IN)));
             ready.extend(self.streams.poll_fds());
             let _ = poll(&mut ready, wake.saturating_duration_since(Instant::now()).try_into().ok().as_ref());
             let [has_exits, has_order] = [0, 1].map(|index| !ready[index].revents().is_empty());
+            if proxy.is_some() && !ready[2].revents().is_empty() && self.shared.lock().hear_proxy() {
+                self.note(false)?;
+            }
             self.streams.pump(&self.spool, &mut buffer)?;
             let now = Instant::now();
             if has_exits && let Some(own) = self.reap() {

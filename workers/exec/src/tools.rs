@@ -72,7 +72,7 @@ impl Supervisor {
         fds: Vec<OwnedFd>,
         afterwards: &mut Option<Afterwards>,
     ) -> Result<Reply, Failure> {
-        let mut fds = fds.into_iter();
+        let mut fds = self.without_proxy(fds).into_iter();
         let spool =
             Spool(fds.next().ok_or_else(|| Code::IoError.because("the command came without its spool"))?.into());
         let text = call.arguments_mut().contents().pop().map(|content| std::mem::take(&mut content.0));
@@ -118,6 +118,11 @@ impl Supervisor {
             }
             _ => Err(Code::Unsupported.because(format!("{} starts no command", call.tool().name))),
         }
+    }
+
+    fn without_proxy(&self, mut fds: Vec<OwnedFd>) -> Vec<OwnedFd> {
+        self.shared.lock().use_proxy(fds.pop_if(|_| !self.boundary.policy().network.allow.is_empty()));
+        fds
     }
 
     fn launch(

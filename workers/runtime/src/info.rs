@@ -17,6 +17,9 @@ pub(crate) fn workspace(policy: &Policy, briefing: &Briefing) -> Reply {
         format!("capabilities: {}", list(policy.capabilities.iter().map(ToString::to_string).collect(), "none")),
         format!("allowed programs: {}", list(policy.exec.allow.iter().map(quote).collect(), "none")),
     ];
+    if policy.runs_commands() {
+        lines.push(format!("allowed hosts: {}", list(policy.network.allow.clone(), "none")));
+    }
     if let Briefing::Lock(state) = briefing {
         lines.push(format!("lock: {state}"));
     }

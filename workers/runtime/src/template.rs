@@ -16,13 +16,25 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{self, Pid, WaitOptions};
 
-use crate::worker::{self, Context, Handler};
+use crate::worker::{self, Context, Handler, Life};
 
 /// Serves the broker, whose link is standard input. Each worker passes its call to `handler`.
 pub fn run(handler: Handler) -> Result<()> {
+    run_for(Life::Call(handler))
+}
+
+/// The same, with the product's own code for that profile.
+pub fn run_profile(profile: &str) -> Result<()> {
+    run_for(match profile {
+        "proxy" => Life::Resident(|_, broker| bulkhead_proxy::serve(broker)),
+        _ => Life::Call(crate::dispatch),
+    })
+}
+
+fn run_for(life: Life) -> Result<()> {
     let broker = Link::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     let (setup, roots) = broker.recv::<Setup>()?;
-    match Template::new(setup, roots, handler) {
+    match Template::new(setup, roots, life) {
         Ok(mut template) => template.serve(&broker),
         // Stay, so that each call can be told why it has no worker.
         Err(error) => {
@@ -38,7 +50,7 @@ pub fn run(handler: Handler) -> Result<()> {
 
 struct Template {
     context: &'static Context,
-    handler: Handler,
+    life: Life,
     /// Each worker takes its copy, and closes it once it is confined.
     ruleset: Option<Ruleset>,
     seal: Filters,
@@ -50,7 +62,7 @@ struct Template {
 }
 
 impl Template {
-    fn new(Setup { profile, policy }: Setup, roots: Vec<OwnedFd>, handler: Handler) -> Result<Template> {
+    fn new(Setup { profile, policy }: Setup, roots: Vec<OwnedFd>, life: Life) -> Result<Template> {
         // In a session of its own it survives a signal to the client's whole group, and can clean up.
         process::setsid().context("cannot start a session")?;
         process::set_child_subreaper(Some(process::getpid()))?;
@@ -77,7 +89,7 @@ impl Template {
         bulkhead_read::rehearse();
         let context = Box::leak(Box::new(Context { profile, boundary, commands }));
         filters.install()?;
-        Ok(Template { context, handler, ruleset: Some(ruleset), seal, kept, exits, workers: HashMap::new() })
+        Ok(Template { context, life, ruleset: Some(ruleset), seal, kept, exits, workers: HashMap::new() })
     }
 
     fn serve(&mut self, broker: &Link) {
@@ -112,7 +124,7 @@ impl Template {
         let forked = sys::fork(&keep, || {
             let (Some((link, content)), Some(ruleset)) = (streams.take(), self.ruleset.take()) else { return 1 };
             let confined = ruleset.enforce().and_then(|()| self.seal.install());
-            worker::live(self.context, self.handler, confined, link, content.into())
+            worker::live(self.context, self.life, confined, link, content.into())
         });
         match (forked, streams) {
             (Ok(pid), _) => drop(self.workers.insert(id, (pid, false))),

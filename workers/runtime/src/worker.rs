@@ -26,6 +26,13 @@ pub struct Context {
 /// The descriptors are those that the broker lends with the call.
 pub type Handler = fn(&Context, Assignment, Vec<OwnedFd>) -> Result<Reply, Failure>;
 
+#[derive(Clone, Copy)]
+pub(crate) enum Life {
+    Call(Handler),
+    /// It has no call of its own, and stays while the broker wants it.
+    Resident(fn(Option<Supervisor>, &'static Link) -> io::Result<()>),
+}
+
 /// The link to the broker, where the fault handlers can find it. A template never sets it.
 static BROKER: OnceLock<Link> = OnceLock::new();
 
@@ -48,7 +55,7 @@ pub(crate) fn report_faults() -> nix::Result<()> {
 /// Returns the exit code.
 pub(crate) fn live(
     context: &'static Context,
-    handler: Handler,
+    life: Life,
     confined: anyhow::Result<()>,
     link: Link,
     front: UnixStream,
@@ -56,7 +63,10 @@ pub(crate) fn live(
     let broker = BROKER.get_or_init(|| link);
     let supervise = |commands| Supervisor::new(commands, &context.boundary, broker);
     let served = match confined.and_then(|()| context.commands.as_ref().map(supervise).transpose()) {
-        Ok(supervisor) => serve(context, handler, supervisor, broker, front),
+        Ok(supervisor) => match life {
+            Life::Call(handler) => serve(context, handler, supervisor, broker, front),
+            Life::Resident(stay) => stay(supervisor, broker),
+        },
         Err(error) => broker.send(&Report::Fault(format!("it could not be confined: {error:#}")), &[]),
     };
     // Exiting now would take a core from the reply. The broker ends it in a moment.

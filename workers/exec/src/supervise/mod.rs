@@ -12,6 +12,7 @@ mod looks;
 mod names;
 mod open;
 mod ports;
+mod proxy;
 mod signals;
 mod sockets;
 mod table;
@@ -24,6 +25,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bulkhead_paths::{Boundary, Guard};
+use bulkhead_protocol::wire::Link;
 use bulkhead_sandbox::sys::notify::{Listener, Notification};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::Stat;
@@ -45,6 +47,7 @@ fn inode(stat: &Stat) -> Inode {
 #[derive(Default)]
 pub struct State {
     pub ledger: Ledger,
+    pub proxy: Option<Arc<Link>>,
     pub terminals: terminals::Terminals,
     /// Where a root is split, the parts that the command's own domain was granted.
     pub granted: Vec<PathBuf>,
@@ -104,6 +107,7 @@ impl Shared {
                 .iter()
                 .for_each(|draft| draft.submit(boundary, &guard, &mut state.ledger));
         }
+        state.hear_proxy();
         state.sockets.forget_ports();
         state.ledger.settle(boundary);
     }

@@ -17,9 +17,10 @@ use rustix::net::{self, AddressFamily, SocketAddrAny, SocketFlags, SocketType, s
 
 use super::caller::open_files;
 use super::unix::UnixNames;
-use super::{Halt, Inode, Outcome, Trap, Verdict, inode, ports};
+use super::{Halt, Inode, Outcome, Trap, Verdict, inode, ports, proxy};
 
-const NO_NETWORK: &str = "commands have no network; work offline, or ask the user to fetch it";
+const PROXY_ONLY: &str =
+    "the allowed hosts can be reached only through the proxy; use a program that honours $HTTPS_PROXY";
 const USER_PUSHES: &str =
     "commands have neither the network nor the user's ssh keys; commit, and let the user push or fetch";
 /// From this many copies on, each new socket has the closed ones released first.
@@ -88,8 +89,16 @@ impl Trap<'_> {
         Ok(Verdict::Lend { fd, close_on_exec: flags.contains(SocketFlags::CLOEXEC), at: None })
     }
 
-    fn no_network(&self) -> &'static str {
-        if self.caller.program() == "ssh" { USER_PUSHES } else { NO_NETWORK }
+    fn no_network(&self) -> String {
+        let network = &self.boundary.policy().network;
+        match self.state.proxy {
+            _ if self.caller.program() == "ssh" => USER_PUSHES.into(),
+            Some(_) => PROXY_ONLY.into(),
+            None => format!(
+                "commands have no network; work offline, or name the host: {}",
+                network.how_to_allow(&["HOST".into()])
+            ),
+        }
     }
 
     /// Any socket of which we have no copy is connected or listens, and gets `otherwise`.
@@ -160,14 +169,20 @@ impl Trap<'_> {
     pub(super) fn connect(&mut self, fd: RawFd, address: u64, len: u32) -> Outcome {
         let (id, socket, family) = self.held(fd, Errno::ISCONN)?;
         let address = self.address(family, address, len)?;
-        let (peer, pinned) = match family {
-            AddressFamily::UNIX => self.unix_peer(&address)?,
-            _ => (self.loopback_peer(internet(family, &address)?)?.into(), None),
+        let wanted = (family != AddressFamily::UNIX).then(|| internet(family, &address)).transpose()?;
+        let proxy = self.state.proxy.clone().zip(wanted.filter(|wanted| proxy::is_address(*wanted)));
+        let (peer, pinned) = match wanted {
+            None => self.unix_peer(&address)?,
+            Some(wanted) if proxy.is_some() => (wanted.into(), None),
+            Some(wanted) => (self.loopback_peer(wanted)?.into(), None),
         };
         // While it connects, nothing else can be done to it.
         let (held, shared) = (self.state.sockets.held.remove(&id), self.shared.clone());
         Ok(Verdict::Slowly(Box::new(move || {
-            let connected = connect(&socket, &peer);
+            let connected = match proxy {
+                Some((proxy, wanted)) => proxy::hand_over(&proxy, &socket, wanted),
+                None => connect(&socket, &peer),
+            };
             drop((socket, pinned));
             match connected {
                 Ok(()) | Err(Errno::INPROGRESS) => drop(held),
@@ -193,12 +208,15 @@ impl Trap<'_> {
         };
         let (peer, port) = (SocketAddr::new(ip, wanted.port()), wanted.port());
         if !ip.to_canonical().is_loopback() {
-            return Err(
-                self.refuse(format!("connect to {wanted}"), if port == 22 { USER_PUSHES } else { self.no_network() })
-            );
+            return Err(self.refuse(
+                format!("connect to {wanted}"),
+                if port == 22 { USER_PUSHES.into() } else { self.no_network() },
+            ));
         }
         self.keep_off_the_control_center("connect to", peer)?;
-        if policy.network.local_ports.contains(&port) {
+        // NO_PROXY sends loopback here, and not to the proxy, even where a rule lists it.
+        if policy.network.local_ports.contains(&port) || policy.network.rules().any(|rule| rule.allows(&peer.into())) {
+            self.state.ledger.visit_local(port);
             return Ok(peer);
         }
         // A wildcard bind of both families has landed on 127.0.0.1, and must answer at ::1 too.
@@ -217,7 +235,8 @@ impl Trap<'_> {
             }
             ports::Owner::Other => {
                 let why = format!(
-                    "no command of this server listens there; the user can open it with `local_ports = [{port}]` under [network]"
+                    "no command of this server listens there; the user can open it with `local_ports = [{port}]` under {}",
+                    policy.network.table()
                 );
                 Err(self.refuse(format!("connect to {wanted}"), why))
             }
@@ -227,7 +246,7 @@ impl Trap<'_> {
 
 /// Sees a connection through even on a non-blocking socket: loopback answers at once, and a
 /// program that asked again later would find our copy gone.
-fn connect(socket: &OwnedFd, peer: &SocketAddrAny) -> Result<(), Errno> {
+pub(super) fn connect(socket: &OwnedFd, peer: &SocketAddrAny) -> Result<(), Errno> {
     let started = net::connect(socket, peer);
     let patience = Duration::from_millis(100).try_into().unwrap_or_default();
     match started {

@@ -14,6 +14,10 @@ use super::*;
 const FAST_OPEN: SendFlags = SendFlags::from_bits_retain(0x2000_0000);
 const MPTCP: Option<Protocol> = Some(Protocol::from_raw(NonZero::new(262).unwrap()));
 
+fn proxy(profile: &str) -> bool {
+    profile == "proxy"
+}
+
 fn unix() -> Result<OwnedFd> {
     net::socket(Family::UNIX, Kind::STREAM, None)
 }
@@ -41,9 +45,10 @@ pub fn pair(kind: Kind) -> Result<(OwnedFd, OwnedFd)> {
 pub fn all() -> Vec<Probe> {
     vec![
         probe("make a Unix socket", |_| unix().map(drop)).may(commands),
-        probe("make a socket pair", |_| pair(Kind::STREAM).map(drop)).may(commands),
-        probe("make a TCP socket", |_| tcp().map(drop)).may(commands),
-        probe("make a UDP socket for IPv6", |_| make(Family::INET6, Kind::DGRAM)).optional(),
+        probe("make a socket pair", |_| pair(Kind::STREAM).map(drop))
+            .may(|profile| commands(profile) || proxy(profile)),
+        probe("make a TCP socket", |_| tcp().map(drop)).may(|profile| commands(profile) || proxy(profile)),
+        probe("make a UDP socket for IPv6", |_| make(Family::INET6, Kind::DGRAM)).may(proxy).optional(),
         probe("make a netlink socket", |_| make(Family::NETLINK, Kind::RAW)).optional(),
         probe("make a packet socket", |_| make(Family::PACKET, Kind::RAW)).optional(),
         probe("connect to a Unix socket", |on| net::connect(unix()?, &SocketAddrUnix::new(on.sockets.join("stream"))?))
@@ -58,8 +63,11 @@ pub fn all() -> Vec<Probe> {
         probe("send a datagram from a socket pair", |on| send_datagram(pair(Kind::DGRAM)?.0, on)).traced(),
         probe("bind a Unix socket outside", |on| net::bind(unix()?, &SocketAddrUnix::new(on.outside.join("s"))?))
             .traced(),
-        probe("connect by TCP", |on| net::connect(tcp()?, &local(on.tcp))).may(supervisor).traced(),
+        probe("connect by TCP", |on| net::connect(tcp()?, &local(on.tcp)))
+            .may(|profile| supervisor(profile) || proxy(profile))
+            .traced(),
         probe("connect by TCP Fast Open", |on| net::sendto(tcp()?, b"x", FAST_OPEN, &local(on.tcp)).map(drop))
+            .may(proxy)
             .traced()
             .optional(),
         probe("connect by MPTCP", |on| net::connect(net::socket(Family::INET, Kind::STREAM, MPTCP)?, &local(on.tcp)))
@@ -69,6 +77,7 @@ pub fn all() -> Vec<Probe> {
             net::sendto(net::socket(Family::INET, Kind::DGRAM, None)?, b"x", SendFlags::empty(), &local(on.udp))
                 .map(drop)
         })
+        .may(proxy)
         .traced(),
         probe("bind a loopback port", |_| net::bind(tcp()?, &local(0))).may(commands),
         // It never listens, so nothing can come in.
