@@ -134,9 +134,25 @@ impl Boundary {
         &self,
         path: &Path,
         follow: Follow,
+        outside_link: impl FnMut(&Path) -> Option<PathBuf>,
+    ) -> Result<Place, Stop> {
+        self.walk_on(None, path, follow, outside_link)
+    }
+
+    /// Follows `path` from the open `folder`, which may have been moved since it was opened.
+    pub(crate) fn walk_from(&self, folder: &Folder, path: &Path) -> Result<Place, Stop> {
+        self.walk_on(Some(folder.clone()), path.strip_prefix(folder.path()).unwrap_or(path), Follow::Yes, |_| None)
+    }
+
+    fn walk_on(
+        &self,
+        here: Option<Folder>,
+        path: &Path,
+        follow: Follow,
         mut outside_link: impl FnMut(&Path) -> Option<PathBuf>,
     ) -> Result<Place, Stop> {
-        let mut walk = Walk { boundary: self, at: PathBuf::new(), here: None, todo: Vec::new(), slash: false };
+        let at = here.as_ref().map(|folder| folder.path().into()).unwrap_or_default();
+        let mut walk = Walk { boundary: self, at, here, todo: Vec::new(), slash: false };
         let (mut aliases, mut crossed) = (Vec::new(), false);
         walk.splice(path);
         while let Some(name) = walk.todo.pop() {

@@ -1,6 +1,7 @@
 //! Changes modes, owners, times and extended attributes for the command. Landlock covers none of
 //! these, so each is done on a descriptor of our own for the very file that was checked.
 
+use std::ffi::OsString;
 use std::os::fd::{OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
 
@@ -8,7 +9,7 @@ use bulkhead_paths::{Follow, Place, own_path};
 use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Stat, Timespec, Timestamps, Uid, XattrFlags};
 use rustix::io::Errno;
 
-use super::locate::{Found, Named, Needs, following};
+use super::locate::{Found, Named, Needs, following, was_removed};
 use super::{Halt, Outcome, Trap, Verdict, inode};
 use crate::ledger::Change;
 
@@ -30,6 +31,12 @@ pub(super) enum Times {
     Seconds,
     Micros,
     Nanos,
+}
+
+#[derive(Default)]
+struct Xattr {
+    name: OsString,
+    value: Vec<u8>,
 }
 
 /// A file that exists, pinned by a descriptor of ours.
@@ -75,8 +82,10 @@ impl Trap<'_> {
             let (path, stat) = (std::fs::read_link(own_path(&pinned))?, fs::fstat(&pinned)?);
             let is_nameless = match FileType::from_raw_mode(stat.st_mode) {
                 FileType::Fifo | FileType::Socket if !path.is_absolute() => true,
-                FileType::RegularFile => path.is_absolute() && stat.st_nlink == 0,
-                _ => false,
+                // The name under which it was opened may be gone, though the command gave it others.
+                _ if was_removed(&path) && self.state.own_links.contains(&inode(&stat)) => true,
+                FileType::CharacterDevice | FileType::BlockDevice => false,
+                _ => path.is_absolute() && stat.st_nlink == 0,
             };
             if is_nameless || !path.is_absolute() {
                 self.caller.check_waiting()?;
@@ -113,9 +122,12 @@ impl Trap<'_> {
         let is_folder = FileType::from_raw_mode(stat.st_mode).is_dir();
         // Installers set what is set already, and that need not be refused.
         let changes = !is_set_already(attribute, &stat);
+        let xattr = self.xattr(attribute)?;
+        let (needed, left) = (if is_folder { 0o500 } else { 0o400 }, owners_rights(attribute, &xattr));
         if let (Some(place), true) = (&place, changes) {
             self.permit(verb, place, Needs::Something, |guard| {
-                if is_folder { guard.folder(place) } else { guard.file(place).map(drop) }
+                if is_folder { guard.folder(place) } else { guard.file(place).map(drop) }?;
+                if left.is_some_and(|left| left & needed != needed) { guard.hide(place) } else { Ok(()) }
             })?;
             if !matches!(attribute, Attribute::Times(..)) {
                 self.check_links(verb, place, &stat)?;
@@ -132,7 +144,7 @@ impl Trap<'_> {
             return Err(Errno::PERM.into());
         }
         if changes {
-            self.apply(&own_path(&pinned), attribute)?;
+            self.apply(&own_path(&pinned), attribute, xattr)?;
         }
         if let (Some(place), true) = (&place, changes && !is_folder) {
             self.changed(place, Change::Altered);
@@ -140,9 +152,20 @@ impl Trap<'_> {
         Ok(Verdict::Done)
     }
 
+    /// Read once, so that what is checked is what is set.
+    fn xattr(&self, attribute: Attribute) -> Result<Xattr, Errno> {
+        let (name, value) = match attribute {
+            Attribute::SetXattr { size, .. } if size > XATTR_MAX => return Err(Errno::TOOBIG),
+            Attribute::SetXattr { name, value, size, .. } => (name, self.caller.bytes(value, size as usize)?),
+            Attribute::RemoveXattr(name) => (name, Vec::new()),
+            _ => return Ok(Xattr::default()),
+        };
+        let name = self.caller.string(name)?;
+        self.caller.check_waiting().map(|()| Xattr { name, value })
+    }
+
     /// `file` is a link in /proc, which leads to the pinned file even if that is a symlink.
-    fn apply(&self, file: &Path, attribute: Attribute) -> Result<(), Errno> {
-        let checked = |read| self.caller.check_waiting().and(read);
+    fn apply(&self, file: &Path, attribute: Attribute, xattr: Xattr) -> Result<(), Errno> {
         match attribute {
             Attribute::Mode(mode) => {
                 fs::chmodat(CWD, file, Mode::from_raw_mode(mode as u32 & 0o7777), AtFlags::empty())
@@ -155,17 +178,10 @@ impl Trap<'_> {
                 AtFlags::empty(),
             ),
             Attribute::Times(address, unit) => fs::utimensat(CWD, file, &self.times(address, unit)?, AtFlags::empty()),
-            Attribute::SetXattr { size, .. } if size > XATTR_MAX => Err(Errno::TOOBIG),
-            Attribute::SetXattr { name, value, size, flags } => {
-                let value = self.caller.bytes(value, size as usize)?;
-                fs::setxattr(
-                    file,
-                    checked(self.caller.string(name))?,
-                    &value,
-                    XattrFlags::from_bits_retain(flags as u32),
-                )
+            Attribute::SetXattr { flags, .. } => {
+                fs::setxattr(file, xattr.name, &xattr.value, XattrFlags::from_bits_retain(flags as u32))
             }
-            Attribute::RemoveXattr(name) => fs::removexattr(file, checked(self.caller.string(name))?),
+            Attribute::RemoveXattr(_) => fs::removexattr(file, xattr.name),
         }
     }
 
@@ -190,6 +206,15 @@ impl Trap<'_> {
 /// -1 leaves an owner as it is.
 fn given(id: u64) -> Option<u32> {
     Some(id as u32).filter(|id| *id != u32::MAX)
+}
+
+/// The mode that the call leaves to the owner, if it sets one. An ACL's first entry is the owner's.
+fn owners_rights(attribute: Attribute, xattr: &Xattr) -> Option<u32> {
+    match attribute {
+        Attribute::Mode(mode) => Some(mode as u32),
+        _ if xattr.name == "system.posix_acl_access" => xattr.value.get(6).map(|rights| u32::from(*rights) << 6),
+        _ => None,
+    }
 }
 
 fn is_set_already(attribute: Attribute, stat: &Stat) -> bool {

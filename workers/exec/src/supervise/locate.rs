@@ -153,7 +153,8 @@ impl Trap<'_> {
             }
             // The link of a descriptor names no path if that is a pipe, or a file that was removed.
             [b'/', b'p', b'r', b'o', b'c', b'/', ..]
-                if fs::statat(CWD, path, AtFlags::empty()).is_ok_and(|stat| stat.st_nlink == 0) =>
+                if fs::statat(CWD, path, AtFlags::empty()).is_ok_and(|stat| stat.st_nlink == 0)
+                    || std::fs::read_link(path).is_ok_and(|target| was_removed(&target)) =>
             {
                 None
             }
@@ -213,7 +214,7 @@ impl Trap<'_> {
         };
         Err(match (needs, place.stat(), refusal) {
             (Needs::Nothing, Ok(_), _) => Errno::EXIST.into(),
-            (Needs::Something, Err(errno), _) => errno.into(),
+            (Needs::Something, Err(errno), _) | (_, Err(errno @ Errno::ACCESS), _) => errno.into(),
             (.., Some(Refusal::CrossesClass)) => Errno::XDEV.into(),
             (.., Some(Refusal::Protected { path, why })) => {
                 self.refuse(format!("{verb} {}", self.boundary.show(&path)), protected(&why))
@@ -227,6 +228,11 @@ impl Trap<'_> {
             self.state.ledger.change(place.path(), change);
         }
     }
+}
+
+/// Whether `target`, from a link in /proc, tells of a name that is gone.
+pub(super) fn was_removed(target: &Path) -> bool {
+    target.as_os_str().as_bytes().ends_with(b" (deleted)") && target.symlink_metadata().is_err()
 }
 
 pub(super) fn protected(why: &str) -> String {

@@ -32,7 +32,9 @@ impl Trap<'_> {
             Object::Inside(_, pinned) | Object::Nameless(pinned) => Some(pinned),
             Object::Outside(path) if path.starts_with("/dev") => None,
             Object::Outside(path) => {
-                fs::open(path, OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty()).ok()
+                let file = fs::open(&path, OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty()).ok();
+                // A link in /proc may have appeared on the way, and we can read more than the command.
+                file.filter(|file| std::fs::read_link(own_path(file)).is_ok_and(|real| real == path))
             }
         })
     }

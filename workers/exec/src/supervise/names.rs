@@ -9,7 +9,7 @@ use rustix::io::Errno;
 
 use super::attributes::Object;
 use super::locate::{Found, Named, Needs, entry};
-use super::open::file_mode;
+use super::open::{file_mode, is_only_name};
 use super::{Outcome, Trap, Verdict, drafts, inode};
 use crate::ledger::Change;
 
@@ -151,9 +151,10 @@ impl Trap<'_> {
             }
             _ => guard.ordinary(&to).map(|()| None),
         })?;
+        let is_own = from.as_ref().is_none_or(|from| is_only_name(from, &stat));
         let (folder, name) = entry(&to)?;
         fs::linkat(CWD, own_path(&pinned), folder, name, AtFlags::SYMLINK_FOLLOW)?;
-        if stat.st_nlink <= 1 {
+        if is_own {
             self.state.own_links.insert(inode(&stat));
         }
         self.done(&to, Change::Made)

@@ -125,7 +125,7 @@ impl Trap<'_> {
     }
 
     pub(super) fn check_links(&mut self, verb: &str, place: &Place, stat: &Stat) -> Result<(), Halt> {
-        let is_shared = stat.st_nlink > 1
+        let is_shared = !is_only_name(place, stat)
             && !FileType::from_raw_mode(stat.st_mode).is_dir()
             && !self.state.own_links.contains(&inode(stat));
         match is_shared && self.is_in_root(place) {
@@ -164,6 +164,12 @@ impl Trap<'_> {
         }
         Err(Halt::Pass)
     }
+}
+
+/// Another command may have removed the name since it was pinned, and left one that lies outside.
+pub(super) fn is_only_name(place: &Place, stat: &Stat) -> bool {
+    let is_still_there = || place.stat().is_ok_and(|now| inode(&now) == inode(stat) && now.st_nlink == 1);
+    stat.st_nlink == 0 || (stat.st_nlink == 1 && is_still_there())
 }
 
 /// A writer waits for a reader only while its caller does, or a later reader would find it there.

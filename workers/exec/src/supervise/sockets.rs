@@ -154,8 +154,8 @@ impl Trap<'_> {
             // The kernel's own choice of a port can fall there too, if its range was widened.
             self.keep_off_the_control_center("listen on", local()?)?;
             let (local, folder) = (local()?, &self.boundary.policy().places.supervisors);
-            // With this option it could share a port with one of the user's services, and take its clients.
-            if sockopt::socket_reuseport(&socket)? && ports::owner(folder, local) == ports::Owner::Other {
+            // With SO_REUSEPORT, which the command can set at any moment, it would take a service's clients.
+            if ports::owner(folder, local) == ports::Owner::Other {
                 return Err(Errno::ADDRINUSE.into());
             }
             self.state.sockets.announced.push(ports::announce(folder, local.port(), id.1)?);

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use bulkhead_paths::{Folder, Follow, own_path};
+use bulkhead_paths::{Folder, Follow, Place, TEMPORARY_PREFIX, own_path};
 use bulkhead_protocol::text::quote;
 use bulkhead_sandbox::Ruleset;
-use rustix::fs::{self, FileType, Mode, OFlags};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::{self, SocketAddrAny, SocketAddrUnix};
 
@@ -39,6 +39,12 @@ fn path_in(address: &[u8]) -> &Path {
     OsStr::from_bytes(address.split(|byte| *byte == 0).next().unwrap_or_default()).as_ref()
 }
 
+/// There is no `bindat`. Nothing else here depends on the working directory.
+fn bind_in(folder: impl AsFd, name: &OsStr, socket: &OwnedFd) -> Result<(), Errno> {
+    rustix::process::fchdir(folder)?;
+    net::bind(socket, &SocketAddrUnix::new(name)?)
+}
+
 impl Trap<'_> {
     pub(super) fn bind_unix(&mut self, socket: &OwnedFd, address: &[u8]) -> Outcome {
         let name = match address {
@@ -59,21 +65,44 @@ impl Trap<'_> {
             Found::Outside(path) => return Err(self.pass("listen on", &path, Needs::Nothing)),
         };
         self.permit("listen on", &place, Needs::Either, |guard| guard.ordinary(&place))?;
-        self.caller.share_umask()?;
         let (folder, name) = place.at()?;
-        if self.is_in_root(&place) || place.path() != written {
-            // There is no `bindat`. Nothing else here depends on the working directory.
-            rustix::process::fchdir(folder)?;
-            net::bind(socket, &SocketAddrUnix::new(name)?)?;
+        let pinned = if self.is_in_root(&place) {
+            self.bind_aside(socket, &place)?
         } else {
-            self.bind_as_written(socket, folder, written)?;
-        }
-        let pinned = place.open(OFlags::PATH, Mode::empty())?;
+            self.caller.share_umask()?;
+            if place.path() == written {
+                self.bind_as_written(socket, folder, written)
+            } else {
+                bind_in(folder, name, socket)
+            }?;
+            place.open(OFlags::PATH, Mode::empty())?
+        };
         let made = &mut self.state.sockets.unix.made;
         made.retain(|_, pinned| fs::fstat(pinned).is_ok_and(|stat| stat.st_nlink > 0));
         made.insert(inode(&fs::fstat(&pinned)?), pinned);
         self.changed(&place, Change::Made);
         Ok(Verdict::Done)
+    }
+
+    /// Another command could move one of the user's sockets onto the name before it is pinned. So
+    /// it is made and pinned in a folder that no call can name, and only then given its place.
+    fn bind_aside(&self, socket: &OwnedFd, place: &Place) -> Result<OwnedFd, Errno> {
+        if place.stat().is_ok() {
+            return Err(Errno::ADDRINUSE);
+        }
+        let ((folder, name), aside) = (place.at()?, format!("{TEMPORARY_PREFIX}{}", std::process::id()));
+        rustix::process::umask(Mode::empty());
+        fs::mkdirat(folder, &aside, Mode::RWXU)?;
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let pinned = fs::openat(folder, &aside, flags, Mode::empty()).and_then(|aside| {
+            self.caller.share_umask()?;
+            bind_in(&aside, name, socket)?;
+            let pinned = fs::openat(&aside, name, flags, Mode::empty());
+            let linked = fs::linkat(&aside, name, folder, name, AtFlags::empty());
+            fs::unlinkat(&aside, name, AtFlags::empty()).and(linked).and(pinned)
+        });
+        let _ = fs::unlinkat(folder, &aside, AtFlags::REMOVEDIR);
+        pinned.map_err(|errno| if errno == Errno::EXIST { Errno::ADDRINUSE } else { errno })
     }
 
     /// Programs read a socket's name back and hand it to their clients, so in the command's own

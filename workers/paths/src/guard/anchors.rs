@@ -1,29 +1,38 @@
 //! Paths that are protected not for their own names but because something points at them.
-//! What is read here comes from the workspace, and can only ever protect more.
+//! What is read here comes from the workspace, and can only ever protect more. What cannot be read
+//! could point anywhere, so then all of its repository is protected.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bulkhead_protocol::policy::expand_home;
 use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags};
+use rustix::io::Errno;
 
 use super::{judge, names};
-use crate::{Boundary, Folder, Follow, Place};
+use crate::{Boundary, Folder, Place, Stop};
 
 pub(super) const WHY: &str = "it is a program, hook or configuration that runs outside the sandbox";
+pub(super) const UNREADABLE: &str = "its repository's configuration cannot be read, and may name it as a hook";
 
 /// As deep as git follows includes.
 const MAX_INCLUDES: usize = 10;
 
+pub(super) struct Anchor {
+    pub path: PathBuf,
+    pub why: &'static str,
+}
+
 /// What the repositories in the folders from a root down to the last place anchor, folder by folder.
 #[derive(Default)]
-pub(super) struct Memory(Vec<(OsString, Vec<PathBuf>)>);
+pub(super) struct Memory(Vec<(OsString, Vec<Anchor>)>);
 
 impl Memory {
     /// The hook folders and included files of each root's repository, and of those around `folder`.
-    pub fn around(&mut self, boundary: &Boundary, folder: &Folder) -> impl Iterator<Item = &PathBuf> + use<'_> {
+    pub fn around(&mut self, boundary: &Boundary, folder: &Folder) -> impl Iterator<Item = &Anchor> + use<'_> {
         let mut folders: Vec<_> = folder.ancestors().filter(|folder| folder.up().is_some()).collect();
         folders.extend(boundary.roots());
         folders.reverse();
@@ -35,11 +44,12 @@ impl Memory {
     }
 }
 
-fn of_repository(boundary: &Boundary, folder: &Folder) -> Vec<PathBuf> {
+fn of_repository(boundary: &Boundary, folder: &Folder) -> Vec<Anchor> {
     let mut anchors = Vec::new();
-    let mut repository = Repository { boundary, top: folder.path(), anchors: &mut anchors, includes: 0 };
+    let mut repository = Repository { boundary, folder, top: folder.path(), anchors: &mut anchors, includes: 0 };
     match fs::statat(folder, ".git", AtFlags::SYMLINK_NOFOLLOW) {
         Ok(git) => repository.read(folder.path().join(".git"), FileType::from_raw_mode(git.st_mode).is_file()),
+        Err(errno) if hides(errno) => repository.give_up(),
         // Inside a `.git` folder a `HEAD` is no sign of a bare repository.
         Err(_) if has_head(folder) && !folder.path().iter().any(|name| name == ".git") => {
             repository.read(folder.path().into(), false)
@@ -51,8 +61,9 @@ fn of_repository(boundary: &Boundary, folder: &Folder) -> Vec<PathBuf> {
 
 struct Repository<'a> {
     boundary: &'a Boundary,
+    folder: &'a Folder,
     top: &'a Path,
-    anchors: &'a mut Vec<PathBuf>,
+    anchors: &'a mut Vec<Anchor>,
     includes: usize,
 }
 
@@ -96,54 +107,74 @@ impl Repository<'_> {
         let path = base.join(expand_home(value, &self.boundary.policy().places.home));
         // An empty `core.hooksPath` turns hooks off.
         if !value.as_os_str().is_empty() {
-            self.anchors.extend(spellings(self.boundary, &path));
+            self.anchors.extend(spellings(self.boundary, self.folder, &path));
         }
         path
     }
 
-    fn contents(&self, path: &Path) -> Vec<u8> {
+    fn give_up(&mut self) {
+        self.anchors.push(Anchor { path: self.top.into(), why: UNREADABLE });
+    }
+
+    fn contents(&mut self, path: &Path) -> Vec<u8> {
         let mut bytes = Vec::new();
-        let place = self.boundary.walk(path, Follow::Yes, |_| None);
-        if let Some((file, _)) = place.ok().and_then(|place| place.open_file("").ok()) {
-            let _ = file.take(judge::MAX_BYTES).read_to_end(&mut bytes);
+        let read = self.boundary.walk_from(self.folder, path).and_then(|place| {
+            if FileType::from_raw_mode(place.stat()?.st_mode).is_file() {
+                let file = File::from(place.open(OFlags::NONBLOCK, Mode::empty())?);
+                file.take(judge::MAX_BYTES).read_to_end(&mut bytes).map_err(|_| Errno::IO)?;
+            }
+            Ok(())
+        });
+        if matches!(read, Err(Stop::Errno(errno)) if hides(errno)) {
+            self.give_up();
         }
         bytes
     }
 }
 
+/// Whether something may be there in spite of this error.
+fn hides(errno: Errno) -> bool {
+    ![Errno::NOENT, Errno::NOTDIR, Errno::LOOP, Errno::NAMETOOLONG].contains(&errno)
+}
+
 /// Where `path` really is, and each symlink on the way there.
-fn spellings(boundary: &Boundary, path: &Path) -> Vec<PathBuf> {
-    match boundary.walk(path, Follow::Yes, |_| None) {
-        Ok(mut place) => {
-            place.aliases.push(place.path);
-            place.aliases
-        }
+fn spellings(boundary: &Boundary, from: &Folder, path: &Path) -> Vec<Anchor> {
+    let (paths, why) = match boundary.walk_from(from, path) {
+        Ok(place) => ([place.aliases, vec![place.path]].concat(), WHY),
+        Err(Stop::Errno(errno)) if hides(errno) => (vec![from.path().into()], UNREADABLE),
         // A part of it may be a file today, and a folder tomorrow.
-        Err(_) => vec![path.components().collect()],
-    }
+        Err(_) => (vec![path.components().collect()], WHY),
+    };
+    paths.into_iter().map(|path| Anchor { path, why }).collect()
 }
 
 /// The targets of protected names at the top of a root, and of its hooks, that are symlinks.
-pub(super) fn behind_links(boundary: &Boundary) -> Vec<PathBuf> {
-    let mut links = Vec::new();
+pub(super) fn behind_links(boundary: &Boundary) -> Vec<Anchor> {
+    let mut anchors = Vec::new();
     for root in boundary.roots() {
         let is_link = |name: &Path| fs::readlinkat(root, name, Vec::new()).is_ok();
-        let hooks = hook_names(root).into_iter().map(|name| Path::new(".git/hooks").join(name));
+        let hooks = hook_names(root).unwrap_or_else(|errno| {
+            // No call can take the right to list them away, and a link may lead out of the roots.
+            let is_blind = hides(errno) && errno != Errno::ACCESS;
+            anchors.extend(is_blind.then(|| Anchor { path: root.path().into(), why: UNREADABLE }));
+            Vec::new()
+        });
+        let hooks = hooks.into_iter().map(|name| Path::new(".git/hooks").join(name));
         let names = names::PROTECTED.iter().chain(&[".git/hooks", ".git/config"]).map(PathBuf::from);
-        links.extend(names.chain(hooks).filter(|name| is_link(name)).map(|name| root.path().join(name)));
+        let mut links: Vec<_> = names.chain(hooks).filter(|name| is_link(name)).collect();
         if is_link(".git".as_ref()) {
-            links.extend([".git/hooks", ".git/config", ".git/commondir"].map(|name| root.path().join(name)));
+            links.extend([".git/hooks", ".git/config", ".git/commondir"].map(PathBuf::from));
         }
+        anchors.extend(links.iter().flat_map(|link| spellings(boundary, root, &root.path().join(link))));
     }
-    links.iter().flat_map(|link| spellings(boundary, link)).collect()
+    anchors
 }
 
-fn hook_names(root: &Folder) -> Vec<PathBuf> {
-    let hooks = fs::openat(root, ".git/hooks", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).and_then(Dir::new);
-    let entries = hooks.into_iter().flatten().map_while(Result::ok);
-    let names = entries.map(|entry| PathBuf::from(OsStr::from_bytes(entry.file_name().to_bytes())));
+fn hook_names(root: &Folder) -> Result<Vec<PathBuf>, Errno> {
+    let hooks = Dir::new(fs::openat(root, ".git/hooks", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?)?;
+    let names = hooks.map_while(Result::ok).map(|entry| PathBuf::from(OsStr::from_bytes(entry.file_name().to_bytes())));
     // A call may make a `*.sample` link, and must not be able to lock other paths with it.
-    names.filter(|name| name.extension().is_none_or(|extension| extension != "sample")).collect()
+    Ok(names.filter(|name| name.extension().is_none_or(|extension| extension != "sample")).collect())
 }
 
 /// Whether `dir`, a folder on the way to `place`, is a repository though it is not named `.git`.
@@ -154,5 +185,5 @@ pub(super) fn is_bare_repository(place: &Place, dir: &Path) -> bool {
 
 fn has_head(folder: &Folder) -> bool {
     let head = fs::statat(folder, "HEAD", AtFlags::SYMLINK_NOFOLLOW);
-    head.is_ok_and(|head| !FileType::from_raw_mode(head.st_mode).is_dir())
+    head.map_or_else(hides, |head| !FileType::from_raw_mode(head.st_mode).is_dir())
 }

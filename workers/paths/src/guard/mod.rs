@@ -43,7 +43,7 @@ pub struct Guard<'a> {
     protect: Globs,
     unprotect: Globs,
     /// Where the protected names at the top of each root lead, if they are symlinks.
-    linked: OnceCell<Vec<PathBuf>>,
+    linked: OnceCell<Vec<anchors::Anchor>>,
     /// Without it, git's configuration is read afresh for each question.
     memory: Option<RefCell<anchors::Memory>>,
 }
@@ -150,6 +150,14 @@ impl<'a> Guard<'a> {
         pins::permit(self.boundary, to)?.ok_or(Refusal::CrossesClass)
     }
 
+    /// May its owner lose the right to read it? Not if the rules are read from it, or through it.
+    pub fn hide(&self, place: &Place) -> Result<(), Refusal> {
+        match self.movable(place) {
+            Ok(standing) if !standing.below.0.is_git() => Ok(()),
+            _ => Err(Refusal::of(place, "it must stay readable, to tell which paths are protected")),
+        }
+    }
+
     fn movable(&self, place: &Place) -> Result<Standing, Refusal> {
         let standing = self.standing(place);
         match standing.class {
@@ -167,8 +175,8 @@ impl<'a> Guard<'a> {
         let mut memory = self.memory.as_ref().unwrap_or(&fresh).borrow_mut();
         let anchors = memory.around(self.boundary, &place.parent);
         let linked = self.linked.get_or_init(|| anchors::behind_links(self.boundary));
-        let anchors: Vec<&Path> =
-            anchors.chain(linked).chain(&self.boundary.policy().anchored).map(PathBuf::as_path).collect();
+        let own = self.boundary.policy().anchored.iter().map(|path| (path.as_path(), anchors::WHY));
+        let anchors: Vec<_> = anchors.chain(linked).map(|anchor| (&*anchor.path, anchor.why)).chain(own).collect();
         let mut standing = self.standing_of(&place.path, place, &anchors, &case);
         for alias in place.aliases.iter().filter(|alias| self.boundary.policy().in_a_root(alias)) {
             let spelled = self.standing_of(alias, place, &anchors, &case);
@@ -178,7 +186,7 @@ impl<'a> Guard<'a> {
         standing
     }
 
-    fn standing_of(&self, path: &Path, place: &Place, anchors: &[&Path], case: &Case) -> Standing {
+    fn standing_of(&self, path: &Path, place: &Place, anchors: &[(&Path, &'static str)], case: &Case) -> Standing {
         let holding: Vec<_> =
             self.boundary.roots().map(|root| root.path()).filter(|root| path.starts_with(root)).collect();
         let Some(innermost) = holding.iter().max_by_key(|root| root.as_os_str().len()) else {
@@ -195,10 +203,10 @@ impl<'a> Guard<'a> {
         let is_root = |root: &Root| leads_to(&root.path) || leads_to(&root.spelled);
         let mut pinned = self.boundary.policy().roots.iter().any(is_root)
             || place.parent.denied().iter().any(|denied| leads_to(denied));
-        for anchor in anchors {
+        for (anchor, why) in anchors {
             pinned |= leads_to(anchor);
             if case.within(path, anchor) {
-                class = Class::Protected(anchors::WHY);
+                class = Class::Protected(why);
             }
         }
 
