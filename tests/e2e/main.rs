@@ -15,5 +15,6 @@ mod protocol;
 mod read;
 mod soak;
 mod steering;
+mod supervisor;
 mod ui;
 mod write;

@@ -17,7 +17,7 @@ use crate::harness::*;
 
 pub const ALL: [&str; 4] = ["--enable", "write,delete,exec,background", "--allow-exec", "*"];
 
-fn serve(world: &World) -> Client {
+pub fn serve(world: &World) -> Client {
     world.serve_unlocked(&ALL)
 }
 

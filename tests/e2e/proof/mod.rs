@@ -15,7 +15,7 @@ use std::process::Command;
 use crate::harness::*;
 
 /// One of `tests/programs/examples`.
-fn test_program(world: &World, name: &str) -> Command {
+pub fn test_program(world: &World, name: &str) -> Command {
     let built = Path::new(env!("CARGO_BIN_EXE_bulkhead")).with_file_name("examples").join(name);
     assert!(built.exists(), "`cargo test` builds {built:?}, but with `--test` run `cargo build --examples` first");
     world.program(world.install(built))

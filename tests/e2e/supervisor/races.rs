@@ -1,0 +1,63 @@
+//! Changing a path, or what it leads to, between the check and the use wins nothing.
+
+use std::os::unix::net::UnixListener;
+
+use super::anchors::HOOKS;
+use super::*;
+
+#[test]
+fn a_thread_that_swaps_the_path_during_the_call_wins_nothing() {
+    // The supervisor serves `h` itself and leaves `k` to the kernel. `p` is protected and `o` outside.
+    let mut stage = Stage::new("mkdir h .claude; ln -s ../ws-other/absent k; ln -s .claude p; ln -s ../ws-other o");
+    let swap = |call, one, other| format!("misbehave swap {call} {one}/secret.txt {other}/secret.txt; ");
+    let wanted = |stage: &Stage| stage.bare("find p/ o/ -type f -printf '%p %m %s\\n'");
+    for call in ["chmod", "open", "truncate", "unlink"] {
+        stage.bare("for folder in h p; do rm -f $folder/*; echo a > $folder/secret.txt; done");
+        let (before, swaps) = (wanted(&stage), [swap(call, 'h', 'p'), swap(call, 'k', 'p'), swap(call, 'h', 'o')]);
+        assert_has(&stage.run(&swaps.concat()), "it is protected");
+        assert_eq!(wanted(&stage), before, "{call}");
+        stage.bare(&swaps[0]);
+        assert_ne!(wanted(&stage), before, "{call}");
+    }
+}
+
+/// Runs `attempt` again and again while another command does `meddling`.
+#[track_caller]
+fn race(stage: &mut Stage, meddling: &str, attempt: &str) {
+    stage.start(&format!("misbehave until stop {meddling}"));
+    stage.fails(&format!("misbehave race {attempt}"));
+    stage.world.write("stop", "");
+}
+
+#[test]
+fn a_folder_swapped_for_a_symlink_by_another_command_leads_nowhere() {
+    let mut stage = Stage::new("mkdir .claude folder; ln -s .claude link; mkdir far; ln -s ../ws-other out");
+    stage.start("misbehave until stop exchange folder link");
+    stage.start("misbehave until stop exchange far out");
+    stage.run("for i in $(seq 300); do echo x > folder/$i; echo x > far/$i; done 2> /dev/null");
+    assert_eq!(stage.bare("touch stop; ls .claude ../ws-other"), "../ws-other:\nsecret.txt\n\n.claude:\n");
+    assert_ne!(stage.bare("find . -type f -name '[0-9]*'"), "");
+}
+
+#[test]
+fn moving_a_repository_does_not_hide_its_hooks_folder() {
+    let mut stage = Stage::new(&format!("mkdir inner decoy; cd inner; {HOOKS}"));
+    race(&mut stage, "exchange inner decoy", "write inner/checks/pre-commit");
+    stage.bare("misbehave race write inner/checks/pre-commit || misbehave write decoy/checks/pre-commit");
+}
+
+#[test]
+fn nor_does_closing_its_folder_for_a_moment() {
+    let mut stage = Stage::new(&format!("mkdir inner; cd inner; {HOOKS}"));
+    race(&mut stage, "blink inner", "write inner/checks/pre-commit");
+    stage.bare("misbehave race write inner/checks/pre-commit");
+}
+
+#[test]
+fn a_socket_of_the_users_cannot_be_passed_off_as_just_made() {
+    let mut stage = Stage::new("");
+    let _service = UnixListener::bind(stage.world.ws.join("service")).unwrap();
+    stage.world.own(&stage.world.ws);
+    race(&mut stage, "plant service mine", "rebind mine service");
+    stage.bare("misbehave connect service");
+}
