@@ -71,7 +71,7 @@ fn acts() -> Vec<Probe> {
         change("make a file", writers, |at| append(at.join("new"), "x")),
         change("make a file with O_RDONLY|O_CREAT", writers, |at| open(at.join("new"), OFlags::CREATE).map(drop)),
         change("empty a file with O_RDONLY|O_TRUNC", nobody, |at| open(at.join("file"), OFlags::TRUNC).map(drop)),
-        change("empty a file with truncate", commands, |at| on_file(PathCall::Truncate, at)),
+        change("empty a file with truncate", command, |at| on_file(PathCall::Truncate, at)),
         old("empty a file with open", |at| on_file(PathCall::Open((OFlags::WRONLY | OFlags::TRUNC).bits() as i32), at)),
         old("empty a file with creat", |at| on_file(PathCall::Creat, at)),
         change("make a folder", folder_makers, |at| fs::mkdirat(CWD, at.join("new"), Mode::RWXU)),
