@@ -155,7 +155,8 @@ if __name__ == '__main__':
     print('all done')
 ",
     );
-    assert_has(&works(&mut serve(&world), "python3 all.py"), "all done");
+    // The pipe waits for the helper processes of multiprocessing, which end after the program does.
+    assert_has(&works(&mut serve(&world), "python3 all.py 2>&1 | cat"), "all done");
 }
 
 #[test]

@@ -104,8 +104,8 @@ fn results_stay_short() {
     let all = |find, replace: &str| json!({ "path": "lines", "find": find, "replace": replace, "occurrences": "all" });
     assert!(client.edit("lines", "1", "x").failed("ambiguous").len() < 1000);
     client.call("fs_edit", all("\n", &"x".repeat(1000))).failed("too_large");
-    let result = client.call("fs_edit", all("0\n", "0;\n")).ok();
-    assert_has(&result, "30000 replacements\n@@ -8,5 +8,5 @@\n 8\n 9\n-10\n+10;");
+    let result = client.call("fs_edit", all("00\n", "00;\n")).ok();
+    assert_has(&result, "3000 replacements\n@@ -98,5 +98,5 @@\n 98\n 99\n-100\n+100;");
     assert!(result.len() < 12_000 && result.contains("cut"));
 
     world.write("line", format!("{0}needle\u{1b}{0}", "界".repeat(100_000)));
