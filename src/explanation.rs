@@ -1,7 +1,10 @@
 //! Takes a path through the checks that a call would meet, with the real resolver and guard.
 //! It changes nothing.
 
+mod command;
+
 use std::fmt;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use bulkhead_broker::config::open_roots;
@@ -49,9 +52,10 @@ pub fn boundary(mut policy: Policy) -> Result<Boundary> {
 
 /// `lock` is a running server's.
 pub fn explain(tool: &'static Tool, path: &str, policy: Policy, lock: Option<LockState>) -> Result<Explanation> {
-    let arguments = &(tool.schema)()["properties"];
-    ensure!(["path", "paths", "dst"].iter().any(|name| !arguments[name].is_null()), "{} takes no path", tool.name);
-    let view = View::of(tool.name, &policy)?;
+    let (arguments, view) = (&(tool.schema)()["properties"], View::of(tool.name, &policy)?);
+    let takes = |names: &[&str]| names.iter().any(|name| !arguments[name].is_null());
+    let command = view.command().filter(|_| takes(&["argv"]));
+    ensure!(command.is_some() || takes(&["path", "paths", "dst"]), "{} takes no path", tool.name);
     let boundary = boundary(policy.clone())?;
 
     let enabled = tool.capability.map_or("it needs none".into(), |capability| format!("`{capability}` is enabled"));
@@ -64,35 +68,48 @@ pub fn explain(tool: &'static Tool, path: &str, policy: Policy, lock: Option<Loc
     };
     let mut steps = vec![step("capability", enabled), step("lock", unlocked)];
 
-    // These act on a symlink itself.
-    let follow = if matches!(tool.name, "fs_move" | "fs_delete") { Follow::No } else { Follow::Yes };
-    match boundary.resolve(path, follow) {
-        Err(failure) => steps.push(step("path", Err(with_deny_rule(&boundary, path, follow, failure)))),
-        Ok(place) => {
-            steps.push(step("path", Ok(format!("{} is in a root, and not denied", quote(place.path())))));
-            if !tool.read_only {
-                let guard = Guard::new(&boundary)?;
-                steps.push(step("guard", may_change(tool, &guard, &place).map_err(|refusal| guard.failure(refusal))));
-            }
-            let rights: Vec<_> = view.rights(true).iter().map(word).collect();
-            let rights = if rights.is_empty() { "no right".into() } else { rights.join(", ") };
-            steps.push(step("Landlock", Ok(format!("in the roots the `{}` profile has {rights}", tool.profile))));
-        }
-    }
+    steps.extend(match command {
+        Some(command) => command::steps(&command, &boundary, path)?,
+        None => file_steps(tool, &view, &boundary, path)?,
+    });
     let code = steps.iter().find_map(|step| step.code);
     Ok(Explanation { allowed: code.is_none(), code, profile: tool.profile, hash: view.hash, steps })
+}
+
+fn file_steps(tool: &Tool, view: &View, boundary: &Boundary, path: &str) -> Result<Vec<Step>> {
+    // These act on a symlink itself.
+    let follow = if matches!(tool.name, "fs_move" | "fs_delete") { Follow::No } else { Follow::Yes };
+    let place = match boundary.resolve(path, follow) {
+        Ok(place) => place,
+        Err(failure) => return Ok(vec![step("path", Err(with_deny_rule(boundary, path, follow, failure)))]),
+    };
+    let mut steps = vec![in_a_root(&place)];
+    if !tool.read_only {
+        let guard = Guard::new(boundary)?;
+        steps.push(step("guard", may_change(tool, &guard, &place).map_err(|refusal| guard.failure(refusal))));
+    }
+    let rights: Vec<_> = view.rights(true).iter().map(word).collect();
+    let rights = if rights.is_empty() { "no right".into() } else { rights.join(", ") };
+    steps.push(step("Landlock", Ok(format!("in the roots the `{}` profile has {rights}", tool.profile))));
+    Ok(steps)
+}
+
+fn in_a_root(place: &Place) -> Step {
+    step("path", Ok(format!("{} is in a root, and not denied", quote(place.path()))))
+}
+
+fn absolute(policy: &Policy, path: &str) -> PathBuf {
+    policy.workspace().unwrap_or("/".as_ref()).join(expand_home(unquote(path).as_ref(), &policy.places.home))
 }
 
 /// The agent is not told which entry denies a path. The operator is.
 fn with_deny_rule(boundary: &Boundary, path: &str, follow: Follow, failure: Failure) -> Failure {
     let policy = boundary.policy();
-    let path =
-        policy.workspace().unwrap_or("/".as_ref()).join(expand_home(unquote(path).as_ref(), &policy.places.home));
-    match boundary.walk(&path, follow, |outside| std::fs::read_link(outside).ok()) {
+    match boundary.walk(&absolute(policy, path), follow, |outside| std::fs::read_link(outside).ok()) {
         Err(Stop::Denied(at)) if failure.code == Code::DeniedPath => {
             let entry = policy.denied.iter().filter(|denied| at.starts_with(denied) && policy.in_a_root(denied)).min();
             let entry = entry.unwrap_or(&at);
-            let written = |deny: &&std::path::PathBuf| {
+            let written = |deny: &&PathBuf| {
                 policy.roots.iter().any(|root| root.path.join(expand_home(deny, &policy.places.home)) == *entry)
             };
             let source = policy.deny.iter().find(written).map(|deny| format!(" by the entry {deny:?} of `deny`"));
@@ -117,7 +134,9 @@ fn may_change(tool: &Tool, guard: &Guard, place: &Place) -> Result<String, Refus
 
 impl fmt::Display for Explanation {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let verdict = self.code.map_or("allowed".into(), |code| format!("refused: {code}"));
+        let first_no = self.steps.iter().find(|step| step.code.is_some());
+        let refused = if first_no.is_some_and(|step| step.check == command::CHANGE) { "read-only" } else { "refused" };
+        let verdict = self.code.map_or("allowed".into(), |code| format!("{refused}: {code}"));
         writeln!(out, "{verdict}\nprofile {} {}", self.profile, self.hash)?;
         let mut steps = self.steps.iter();
         steps.try_for_each(|Step { check, code, rule }| {

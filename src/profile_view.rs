@@ -1,33 +1,30 @@
 //! A profile as an operator reads it. Everything here is taken from the value that is enforced.
 
+mod facts;
+mod page;
+
 use std::collections::BTreeSet;
-use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use bulkhead_protocol::policy::Policy;
-use bulkhead_protocol::text::quote;
 use bulkhead_protocol::{TOOLS, Tool};
-use bulkhead_sandbox::{Answer, Condition, Grant, Profile, Right, Rule};
+use bulkhead_sandbox::{Answer, Condition, Grant, Open, Opening, Profile, Right, Rule};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+pub use facts::Fact;
+
 /// The fields that have a layout of their own. Any other is shown as it is, so none can be missed.
-const LAID_OUT: [&str; 7] = ["name", "summary", "syscalls", "rules", "otherwise", "grants", "command"];
+const LAID_OUT: [&str; 8] = ["name", "summary", "syscalls", "rules", "otherwise", "grants", "opens", "command"];
 
 pub struct View<'a> {
     pub profile: Profile,
+    /// The profile inside whose sandbox this one is confined.
+    supervisor: Option<Profile>,
+    /// As in the audit log: a command's is that of its supervisor, which covers both.
     pub hash: String,
-    /// The profile of the commands that it supervises. It has all that they have.
-    pub command: Option<Box<View<'a>>>,
     policy: &'a Policy,
-}
-
-/// The smallest thing that one profile can have and another lack.
-#[derive(Serialize)]
-pub struct Fact {
-    pub rule: String,
-    pub why: String,
 }
 
 impl<'a> View<'a> {
@@ -38,28 +35,49 @@ impl<'a> View<'a> {
         let profile = Profile::load(known.with_context(|| {
             format!("there is no tool or profile {name:?}; `bulkhead profiles list` names them all")
         })?)?;
-        let command = profile.supervises.as_deref().map(|name| View::of(name, policy)).transpose()?.map(Box::new);
-        Ok(View { hash: profile.hash(policy)?, profile, command, policy })
+        let is_a_tools = TOOLS.iter().any(|tool| tool.profile == profile.name);
+        let others = Profile::names().filter(|_| !is_a_tools).map(Profile::load).collect::<Result<Vec<_>>>()?;
+        let supervisor = others.into_iter().find(|other| other.supervises.as_ref() == Some(&profile.name));
+        Ok(View { hash: supervisor.as_ref().unwrap_or(&profile).hash(policy)?, profile, supervisor, policy })
+    }
+
+    /// The profile of the commands that it supervises.
+    pub fn command(&self) -> Option<View<'a>> {
+        let profile = self.profile.command.as_deref()?.clone();
+        Some(View { profile, supervisor: Some(self.profile.clone()), hash: self.hash.clone(), policy: self.policy })
     }
 
     pub fn tools(&self) -> Vec<&'static str> {
-        TOOLS.iter().filter(|tool| tool.profile == self.profile.name).map(|tool| tool.name).collect()
+        let worker = self.supervisor.as_ref().unwrap_or(&self.profile);
+        TOOLS.iter().filter(|tool| tool.profile == worker.name).map(|tool| tool.name).collect()
     }
 
-    /// The rights that it has on the roots, or else those that it has anywhere else.
+    /// Its own, and those of its command, whose domain lies inside its own.
+    fn grants(&self) -> impl Iterator<Item = &Grant> {
+        self.profile.grants.iter().chain(self.profile.command.iter().flat_map(|command| &command.grants))
+    }
+
+    /// What it is allowed only because a supervisor and its command share one allow-list.
+    fn shared_rules(&self) -> Vec<Rule> {
+        self.supervisor.as_ref().or(self.profile.command.as_deref()).map(Profile::shared_rules).unwrap_or_default()
+    }
+
+    fn applies(&self, rule: &Rule) -> bool {
+        !rule.if_split || self.policy.has_split_root()
+    }
+
+    /// The rights that it has here on the roots, or else those that it has anywhere else.
     pub fn rights(&self, on_roots: bool) -> BTreeSet<Right> {
-        let grants = self.profile.grants.iter();
+        let grants = self.grants().filter(|grant| grant.applies(self.policy));
         let wanted = grants.filter(|grant| grant.paths.iter().any(|path| (path == "$roots") == on_roots));
-        let inherited = self.command.iter().flat_map(|command| command.rights(on_roots));
-        wanted.flat_map(|grant| grant.rights.iter().copied()).chain(inherited).collect()
+        wanted.flat_map(|grant| grant.rights.iter().copied()).collect()
     }
 
     /// Whether some form of this system call can go through.
     pub fn may_call(&self, name: &str) -> bool {
-        let rules = || self.profile.rules.iter().filter(|rule| rule.calls.iter().any(|call| call == name));
-        let passes = |rule: &Rule| matches!(rule.answer, None | Some(Answer::Ask | Answer::AskOnly));
-        (rules().any(passes) && rules().all(|rule| passes(rule) || !rule.when.is_empty()))
-            || self.command.as_ref().is_some_and(|command| command.may_call(name))
+        let mut rules = [self.profile.rules.clone(), self.shared_rules()].concat();
+        rules.retain(|rule| self.applies(rule) && rule.calls.iter().any(|call| call == name));
+        rules.iter().any(Rule::passes) && rules.iter().all(|rule| rule.passes() || !rule.when.is_empty())
     }
 
     pub fn resolve(&self, grant: &Grant) -> Result<Vec<PathBuf>> {
@@ -70,28 +88,14 @@ impl<'a> View<'a> {
         let mut value = json!(self.profile);
         (value["hash"], value["tools"]) = (json!(self.hash), json!(self.tools()));
         for (index, grant) in self.profile.grants.iter().enumerate() {
+            value["grants"][index]["applies"] = grant.applies(self.policy).into();
             value["grants"][index]["resolved"] = json!(self.resolve(grant)?);
         }
+        for (index, rule) in self.profile.rules.iter().enumerate() {
+            value["rules"][index]["applies"] = self.applies(rule).into();
+        }
+        value["command"] = self.command().map(|command| command.json()).transpose()?.into();
         Ok(value)
-    }
-
-    pub fn facts(&self) -> Vec<Fact> {
-        let mut facts = Vec::new();
-        for grant in &self.profile.grants {
-            let rules = grant
-                .paths
-                .iter()
-                .flat_map(|path| grant.rights.iter().map(move |right| format!("{} {path}", word(right))));
-            facts.extend(rules.map(|rule| Fact { rule, why: grant.why.clone() }));
-        }
-        for rule in &self.profile.rules {
-            facts.extend(rule.calls.iter().map(|call| Fact { rule: describe(rule, call), why: rule.why.clone() }));
-        }
-        facts.extend(
-            [self.otherwise()].into_iter().chain(self.settings()).map(|rule| Fact { rule, why: String::new() }),
-        );
-        facts.extend(self.command.iter().flat_map(|command| command.facts()));
-        facts
     }
 
     pub fn otherwise(&self) -> String {
@@ -100,48 +104,27 @@ impl<'a> View<'a> {
         format!("any other system call {answer}")
     }
 
-    pub fn settings(&self) -> Vec<String> {
-        let Value::Object(mut fields) = json!(self.profile) else { return Vec::new() };
-        fields.retain(|key, value| !LAID_OUT.contains(&key.as_str()) && !value.is_null());
-        fields.iter().map(|(key, value)| format!("{key} = {value}")).collect()
+    /// Its `open` entries and its settings, a line each.
+    pub fn other_lines(&self) -> Vec<String> {
+        let opens = self.profile.opens.iter().map(|open| format!("{}  # {}", opening(open), open.why));
+        opens.chain(self.settings().into_iter().map(|(name, value)| format!("{name} = {value}"))).collect()
     }
-}
 
-impl fmt::Display for View<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Profile { name, summary, grants, rules, .. } = &self.profile;
-        writeln!(out, "{name}: {summary}\nhash: {}", self.hash)?;
-        if !self.tools().is_empty() {
-            writeln!(out, "tools: {}", self.tools().join(", "))?;
-        }
-        writeln!(out, "\nFiles (Landlock)")?;
-        for grant in grants {
-            let rights: Vec<_> = grant.rights.iter().map(word).collect();
-            writeln!(
-                out,
-                "  {}  # {}",
-                if rights.is_empty() { "no right".into() } else { rights.join(", ") },
-                grant.why
-            )?;
-            for path in &grant.paths {
-                let one = Grant { paths: vec![path.clone()], ..grant.clone() };
-                let places: Vec<_> = self.resolve(&one).map_err(|_| fmt::Error)?.iter().map(quote).collect();
-                match &places[..] {
-                    [same] if same == path => writeln!(out, "    {path}"),
-                    [] => writeln!(out, "    {path} -> nothing here"),
-                    _ => writeln!(out, "    {path} -> {}", places.join(", ")),
-                }?;
+    /// Each by its dotted name, such as `limits.open_files`. A command inherits its supervisor's limits.
+    fn settings(&self) -> Vec<(String, Value)> {
+        fn flatten(name: String, value: Value) -> Vec<(String, Value)> {
+            match value {
+                Value::Object(all) => {
+                    all.into_iter().flat_map(|(key, one)| flatten(format!("{name}.{key}"), one)).collect()
+                }
+                _ if value.is_null() || value == json!([]) => Vec::new(),
+                _ => vec![(name, value)],
             }
         }
-        writeln!(out, "  any other path is refused\n\nSystem calls (seccomp)")?;
-        for rule in rules {
-            writeln!(out, "  {}\n      # {}: {}", describe(rule, &rule.calls.join(", ")), rule.group, rule.why)?;
-        }
-        writeln!(out, "  {}\n\nSettings", self.otherwise())?;
-        self.settings().iter().try_for_each(|setting| writeln!(out, "  {setting}"))?;
-        self.command
-            .iter()
-            .try_for_each(|command| write!(out, "\nIt also has all that its commands have.\n\n{command}"))
+        let Value::Object(mut fields) = json!(self.profile) else { return Vec::new() };
+        fields.retain(|key, _| !LAID_OUT.contains(&key.as_str()));
+        fields["limits"] = json!(self.supervisor.as_ref().unwrap_or(&self.profile).limits);
+        fields.into_iter().flat_map(|(name, value)| flatten(name, value)).collect()
     }
 }
 
@@ -164,5 +147,18 @@ pub fn describe(rule: &Rule, calls: &str) -> String {
         Some(answer) => format!("answer {} to", word(answer)),
     };
     let when: Vec<_> = rule.when.iter().map(condition).collect();
-    format!("{verb} {calls}{}{}", if when.is_empty() { "" } else { " if " }, when.join(" and "))
+    let split = if rule.if_split { ", where a denied path lies inside a root" } else { "" };
+    format!("{verb} {calls}{}{}{split}", if when.is_empty() { "" } else { " if " }, when.join(" and "))
+}
+
+/// What follows a grant's rights: when it applies, and whether it makes its folders.
+fn terms(grant: &Grant) -> String {
+    let needs: Vec<_> = grant.needs.iter().map(|capability| format!("`{capability}`")).collect();
+    let needs = if needs.is_empty() { String::new() } else { format!(", only with {} enabled", needs.join(" and ")) };
+    format!("{}{needs}", if grant.make { ", made if missing" } else { "" })
+}
+
+fn opening(open: &Open) -> String {
+    let only = if open.what == Opening::CapKill { ", only with `exec.kill_any`" } else { "" };
+    format!("open {}{only}", word(open.what))
 }

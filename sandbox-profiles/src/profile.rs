@@ -169,6 +169,12 @@ impl Profile {
         Ok(profile)
     }
 
+    /// Of a supervisor or its command, what passes the filter that they share, and so holds for both.
+    pub fn shared_rules(&self) -> Vec<Rule> {
+        let passing = self.rules.iter().filter(|rule| rule.passes() && !rule.if_split);
+        passing.map(|rule| Rule { answer: None, ..rule.clone() }).collect()
+    }
+
     pub fn names_roots(&self) -> bool {
         self.grants.iter().any(|grant| grant.paths.iter().any(|path| path == ROOTS))
     }
@@ -197,6 +203,13 @@ impl Profile {
 impl Grant {
     pub fn applies(&self, policy: &Policy) -> bool {
         self.needs.iter().all(|capability| policy.enables(*capability))
+    }
+}
+
+impl Rule {
+    /// Whether the calls can go through, if only by way of the supervisor.
+    pub fn passes(&self) -> bool {
+        matches!(self.answer, None | Some(Answer::Ask | Answer::AskOnly))
     }
 }
 

@@ -83,6 +83,11 @@ impl Plan {
         }
     }
 
+    /// Whether it grants anything at `real`, which has no symlink in it and lies in no root.
+    pub fn covers(&self, real: &Path) -> bool {
+        self.paths.iter().any(|(granted, _)| real.starts_with(granted))
+    }
+
     /// `roots` are what `$roots` grants: the roots, or the parts of them that are not denied.
     pub fn build(&self, roots: impl IntoIterator<Item = impl AsFd>) -> Result<Ruleset> {
         let abi = ABI::from(landlock_abi()?);

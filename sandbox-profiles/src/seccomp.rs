@@ -37,11 +37,7 @@ impl Filters {
             None => profile.rules.clone(),
             // A command inherits these filters, so what only it or only its supervisor is refused
             // or must ask for is left to `CommandFilters`.
-            Some(command) => {
-                let all = profile.rules.iter().chain(&command.rules);
-                let allowed = all.filter(|rule| rule.answer != Some(Answer::Eperm) && !rule.if_split);
-                allowed.map(|rule| Rule { answer: None, ..rule.clone() }).collect()
-            }
+            Some(command) => [profile.shared_rules(), command.shared_rules()].concat(),
         };
         let own = table(&rules)?;
         let mut surplus = table(&forking)?;

@@ -11,10 +11,11 @@ use crate::explanation;
 /// Say whether a call on a path would pass, and by which rule; exits 1 if not
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  bulkhead explain fs_read ~/.ssh/config\n  \
-    bulkhead explain --enable write fs_write .git/hooks/pre-commit")]
+    bulkhead explain --enable write fs_write .git/hooks/pre-commit\n  \
+    bulkhead explain --enable exec process_run ~/.cargo/registry")]
 pub struct Explain {
     tool: String,
-    /// As the agent would give it: a relative path starts at the first root
+    /// As the agent would give it: a relative path starts at the first root. For process_run, one that a command uses
     path: String,
     /// Print JSON
     #[arg(long)]

@@ -3,8 +3,8 @@ use std::io::{Write, stdout};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use bulkhead_protocol::TOOLS;
 use bulkhead_protocol::policy::Policy;
-use bulkhead_protocol::{TOOLS, Tool};
 use bulkhead_sandbox::Profile;
 use serde_json::{Value, json};
 
@@ -71,11 +71,19 @@ impl Profiles {
     }
 }
 
-/// A row for each tool, and for each profile that no tool names.
+/// A row for each tool, a second for its commands, and one for each profile that no tool names.
 fn list(policy: &Policy) -> Result<(Value, String)> {
-    let unnamed = Profile::names().filter(|name| TOOLS.iter().all(|tool| tool.profile != *name));
-    let names = TOOLS.iter().map(|tool| tool.name).chain(unnamed);
-    let views = names.map(|name| Ok((Tool::named(name), View::of(name, policy)?))).collect::<Result<Vec<_>>>()?;
+    let mut views = Vec::new();
+    for tool in TOOLS {
+        let view = View::of(tool.name, policy)?;
+        let command = view.command();
+        views.extend([view].into_iter().chain(command).map(|view| (Some(tool), view)));
+    }
+    for name in Profile::names() {
+        if views.iter().all(|(_, view)| view.profile.name != name) {
+            views.push((None, View::of(name, policy)?));
+        }
+    }
     let rights: BTreeSet<_> = views.iter().flat_map(|(_, view)| &view.rights(true) | &view.rights(false)).collect();
     let heads = ["tool", "profile", "state"].map(String::from).into_iter();
     let mut table: Vec<Vec<_>> =
@@ -110,14 +118,25 @@ fn list(policy: &Policy) -> Result<(Value, String)> {
         let cells: String = row.iter().enumerate().map(|(column, cell)| format!("{cell:0$} ", width(column))).collect();
         format!("{}\n", cells.trim_end())
     };
-    let key = "\nR: in the roots   +: elsewhere; `bulkhead profiles show` says where\n";
+    let key = "\nR: in the roots   +: elsewhere; `bulkhead profiles show` says where\n\
+        A tool with two rows has a supervisor, the first, and a command. The supervisor makes the command's changes in\n\
+        the roots, if `write` and `delete` are enabled.\n";
     Ok((rows.into(), table.iter().map(line).collect::<String>() + key))
+}
+
+/// A worker's, and then its command's, marked as such.
+fn facts(view: &View) -> Vec<Fact> {
+    let of_command = view.command().into_iter().flat_map(|command| command.facts());
+    view.facts()
+        .into_iter()
+        .chain(of_command.map(|fact| Fact { rule: format!("command: {}", fact.rule), ..fact }))
+        .collect()
 }
 
 fn diff(a: &View, b: &View) -> (Value, String) {
     let only = |this: &View, other: &View| {
-        let mut seen: BTreeSet<_> = other.facts().into_iter().map(|fact| fact.rule).collect();
-        this.facts().into_iter().filter(|fact| seen.insert(fact.rule.clone())).collect::<Vec<_>>()
+        let mut seen: BTreeSet<_> = facts(other).into_iter().map(|fact| fact.rule).collect();
+        facts(this).into_iter().filter(|fact| seen.insert(fact.rule.clone())).collect::<Vec<_>>()
     };
     let sides = [('-', a, only(a, b)), ('+', b, only(b, a))];
     let mut text = String::new();

@@ -94,8 +94,8 @@ fn profile(view: &View) -> Result<Value> {
     for (index, rule) in view.profile.rules.iter().enumerate() {
         value["rules"][index]["text"] = describe(rule, &rule.calls.join(", ")).into();
     }
-    (value["otherwise"], value["settings"]) = (view.otherwise().into(), view.settings().into());
-    value["command"] = view.command.as_deref().map(profile).transpose()?.into();
+    (value["otherwise"], value["settings"]) = (view.otherwise().into(), view.other_lines().into());
+    value["command"] = view.command().as_ref().map(profile).transpose()?.into();
     Ok(value)
 }
 

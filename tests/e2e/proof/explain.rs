@@ -64,3 +64,36 @@ fn it_knows_a_running_servers_policy_and_lock() {
     assert!(world.cli(&arguments).ok().starts_with("allowed\n"));
     assert!(!world.exists("new"));
 }
+
+#[test]
+fn it_agrees_with_what_a_command_can_read_and_change() {
+    let world = World::new();
+    world.configure("enable = ['write', 'delete', 'exec']\ndeny = ['secrets', '~/sdk/key']\n[exec]\nallow = ['sh']\nread = ['~/sdk']");
+    for file in ["plain", "secrets/key", ".mcp.json", "../home/sdk/lib", "../home/sdk/key", "../home/notes"] {
+        world.write(file, "text");
+    }
+    world.sh("git init -q; ln -s ../ws-other/secret.txt out; ln -s ../home/sdk/lib to-sdk");
+    let mut client = world.serve_unlocked(&[]);
+    for (path, verdict) in [
+        ("plain", "allowed"),
+        ("../ws/plain", "allowed"),
+        (".git/config", "allowed"),
+        ("/dev/null", "allowed"),
+        (".mcp.json", "read-only: protected_path"),
+        ("../home/sdk/lib", "read-only: outside_workspace"),
+        ("to-sdk", "read-only: outside_workspace"),
+        ("secrets/key", "refused: denied_path"),
+        ("../home/sdk/key", "refused: outside_workspace"),
+        ("../home/notes", "refused: outside_workspace"),
+        ("out", "refused: outside_workspace"),
+    ] {
+        let explained = world.cli(&["explain", "process_run", path]).out;
+        assert_eq!(explained.lines().next(), Some(verdict), "{explained}");
+        let script = format!("cat {path} >/dev/null && echo was-read; true >>{path} && echo was-opened");
+        let result = client.call("process_run", json!({ "cmd": script })).ok();
+        let expected = [!verdict.starts_with("refused"), verdict == "allowed"];
+        assert_eq!(["was-read", "was-opened"].map(|word| result.contains(word)), expected, "{path}: {result}");
+    }
+    world.configure("enable = ['exec']");
+    assert!(world.cli(&["explain", "process_run", "plain"]).out.starts_with("read-only: not_enabled\n"));
+}
