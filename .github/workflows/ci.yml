@@ -38,6 +38,16 @@ jobs:
       - name: Run every check, as root so that no test is skipped
         run: sudo --preserve-env env "PATH=$PATH" .ci/run
 
+  kernels:
+    runs-on: ubuntu-24.04
+    container: rust:1.95-bookworm
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: scripts/test-kernels
+
   advisories:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
