@@ -1,6 +1,7 @@
 //! What the supervisor promises, tried by commands that misbehave.
 
 mod anchors;
+mod differential;
 mod paths;
 mod races;
 mod shared_places;

@@ -85,7 +85,7 @@ fn judged_files_take_only_inert_content() {
 fn a_descriptor_kept_over_the_rename_does_not_reach_the_judged_file() {
     let mut stage = Stage::new(REPOSITORY);
     let script = "cd .git; cp config lock; exec 3>> lock; mv lock config; echo '[alias] x = !x' >&3";
-    assert_has(&stage.run(script), "exit status 0");
+    stage.works(script);
     assert_lacks(&stage.world.read(".git/config"), "alias");
     stage.bare(script);
     assert_has(&stage.world.read(".git/config"), "alias");

@@ -57,6 +57,9 @@ impl Trap<'_> {
         needs: Needs,
     ) -> Result<Object, Halt> {
         let (fd, path) = self.written(named)?;
+        if matches!(named, Named::Descriptor(_)) && self.caller.is_path_only(fd) {
+            return Err(Errno::BADF.into());
+        }
         if path.as_os_str().is_empty() && (may_be_empty || matches!(named, Named::Descriptor(_))) {
             return self.behind(verb, fd);
         }
@@ -72,7 +75,7 @@ impl Trap<'_> {
     }
 
     fn own_descriptor(&self, link: &Path) -> Option<RawFd> {
-        link.file_name()?.to_str()?.parse().ok().filter(|fd| self.caller.link_to(*fd) == link)
+        link.file_name()?.to_str()?.parse().ok().filter(|fd| self.caller.link_to(*fd) == link && link.is_symlink())
     }
 
     fn behind(&mut self, verb: &str, fd: RawFd) -> Result<Object, Halt> {

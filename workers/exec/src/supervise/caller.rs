@@ -110,6 +110,11 @@ impl Caller {
         fs::openat(CWD, self.link_to(fd), OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).map_err(no_such_descriptor)
     }
 
+    /// Whether it was opened with `O_PATH`. The mode of its link tells how it may be used.
+    pub fn is_path_only(&self, fd: RawFd) -> bool {
+        fs::statat(CWD, self.link_to(fd), AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|link| link.st_mode & 0o600 == 0)
+    }
+
     pub fn inode_of(&self, fd: RawFd) -> Result<Inode, Errno> {
         fs::statat(CWD, self.link_to(fd), AtFlags::empty()).map(|stat| inode(&stat)).map_err(no_such_descriptor)
     }

@@ -101,11 +101,14 @@ impl Trap<'_> {
         let absolute = match path.as_os_str().as_bytes() {
             [] => return Err(Errno::NOENT.into()),
             [b'/', ..] => path.to_owned(),
-            // A pipe or a socket has no path.
-            _ => Some(self.readable(self.caller.path_of(folder))?)
-                .filter(|base| base.is_absolute())
-                .ok_or(Errno::NOTDIR)?
-                .join(path),
+            _ => {
+                let base = self.readable(self.caller.path_of(folder))?;
+                // A pipe or a socket has no path, and that of a file may lead elsewhere by now.
+                if !base.is_absolute() || (folder != libc::AT_FDCWD && !self.caller.link_to(folder).is_dir()) {
+                    return Err(Errno::NOTDIR.into());
+                }
+                base.join(path)
+            }
         };
         loop {
             let walked = self.boundary.walk(&absolute, follow, |path| self.link_outside(path));

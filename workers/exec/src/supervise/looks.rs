@@ -48,14 +48,15 @@ impl Trap<'_> {
         into: u64,
         size: u64,
     ) -> Outcome {
-        let mut buffer = vec![0; size.min(XATTR_MAX) as usize];
+        let mut buffer = vec![0; if size == 0 { XATTR_MAX } else { size.min(XATTR_MAX) } as usize];
         let len = match (self.visible(named, follows)?, name) {
             (Some(file), Some(name)) => fs::getxattr(own_path(&file), self.caller.string(name)?, &mut buffer[..])?,
             (Some(file), None) => fs::listxattr(own_path(&file), &mut buffer[..])?,
             // `ls -l` asks this of every entry, and would complain of a refusal.
             (None, _) => return Err(Errno::OPNOTSUPP.into()),
         };
-        buffer.truncate(len);
+        // With no room given, the call only asks for the length.
+        buffer.truncate(len.min(size as usize));
         self.caller.write(into, &buffer)?;
         Ok(Verdict::Value(len as i64))
     }

@@ -106,6 +106,10 @@ impl Trap<'_> {
             return Err(if old != "./" && flags == RenameFlags::NOREPLACE { Errno::EXIST } else { Errno::BUSY }.into());
         }
         let replaces = to.stat().is_ok();
+        // `mv` tries this first, and it is no refusal.
+        if replaces && flags == RenameFlags::NOREPLACE && from.stat().is_ok() {
+            return Err(Errno::EXIST.into());
+        }
         let judged = self.is_in_root(&to).then(|| self.guard.file(&to).ok()).flatten().flatten();
         if let (Some(kind), false) =
             (judged, flags == RenameFlags::EXCHANGE || (replaces && flags == RenameFlags::NOREPLACE))

@@ -95,7 +95,7 @@ impl Trap<'_> {
             return match FileType::from_raw_mode(stat.st_mode) {
                 FileType::Symlink => Err(Errno::LOOP.into()),
                 FileType::Directory if needs != Needs::Reading => Err(Errno::ISDIR.into()),
-                FileType::Socket => Err(Errno::NXIO.into()),
+                FileType::Socket => Err(reopen(&pinned, flags).err().unwrap_or(Errno::NXIO).into()),
                 FileType::CharacterDevice | FileType::BlockDevice => {
                     Err(self.refuse(format!("open {}", self.boundary.show(place.path())), "it is a device"))
                 }
