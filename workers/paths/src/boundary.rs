@@ -21,6 +21,8 @@ const MAX_SYMLINKS: usize = 40;
 pub enum Follow {
     Yes,
     No,
+    /// As `O_CREAT` has it: not once the path, or a link's target, has ended in a slash.
+    UnlessSlash,
 }
 
 /// Why a walk gave no [`Place`].
@@ -170,7 +172,7 @@ impl Boundary {
                 (walk.at, walk.here) = (next, Some(tree.clone()));
                 continue;
             }
-            let follows = !last || follow == Follow::Yes;
+            let follows = !last || follow == Follow::Yes || (follow == Follow::UnlessSlash && !walk.slash);
             let target = match walk.here.as_ref().map(|folder| folder.child(&name)) {
                 Some(Some(place)) if last => match follows.then(|| place.read_link()) {
                     Some(Ok(target)) => target,

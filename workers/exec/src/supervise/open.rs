@@ -46,7 +46,11 @@ impl Trap<'_> {
             (true, _) => ("write", if is_exclusive { Needs::Nothing } else { Needs::Either }),
         };
         let (folder, path) = self.written(named)?;
-        let follow = if is_exclusive { Follow::No } else { following(!flags.contains(OFlags::NOFOLLOW), &path) };
+        let follow = match flags.contains(OFlags::NOFOLLOW) {
+            no_follow if !creates => following(!no_follow, &path),
+            false if !is_exclusive => Follow::UnlessSlash,
+            _ => Follow::No,
+        };
         let place = match self.find(verb, folder, &path, follow, needs)? {
             Found::Inside(place) => place,
             Found::Outside(path) if HARMLESS.iter().any(|device| path.as_os_str() == *device) => {
