@@ -122,3 +122,16 @@ fn every_command_has_examples_a_man_page_and_completion() {
         assert_has(&offered, &format!(" {command} "));
     }
 }
+
+#[test]
+fn every_test_that_the_security_page_cites_exists() {
+    let text = fs::read_to_string(page("SECURITY.md")).unwrap();
+    let cited: Vec<_> = text.split('`').skip(1).step_by(2).filter_map(|code| code.rsplit_once("::")).collect();
+    assert!(cited.len() > 40);
+    for (module, name) in cited {
+        let files =
+            ["tests/e2e", "remote/tests/remote"].map(|top| page(&format!("{top}/{}.rs", module.replace("::", "/"))));
+        let has_it = |file| fs::read_to_string(file).is_ok_and(|source| source.contains(&format!("fn {name}(")));
+        assert!(files.iter().any(has_it), "there is no test {module}::{name}");
+    }
+}
