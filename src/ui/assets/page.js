@@ -6,7 +6,7 @@ import { button, field, h, lines, notice, select } from "./dom.js";
  * @typedef {{ state: "locked" } | { state: "always_unlocked" }
  *   | { state: "unlocked", idle_expiry: string, hard_limit: string }} Lock
  * @typedef {{ roots: { path: string }[], capabilities: string[], exec: { allow: string[] },
- *   network: { allow?: string[], local_ports: number[] } }} Policy
+ *   network: { allow: string[], local_ports: number[] } }} Policy
  * @typedef {{ id: string, command: string, ending: string | null }} Job
  * @typedef {{ id: string, pid: number, lock: Lock, running_calls: number, jobs: Job[], policy: Policy }} Server
  * @typedef {{ servers: Server[], silent: { id: string, why: string }[], always: string[], home: string | null }} State

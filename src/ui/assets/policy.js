@@ -29,7 +29,7 @@ const MEANINGS = {
 const IN_FORCE = {
   capabilities: (policy) => policy.capabilities,
   programs: (policy) => policy.exec.allow,
-  hosts: (policy) => policy.network.allow ?? [],
+  hosts: (policy) => policy.network.allow,
 };
 
 /** @type {Loaded<Shown>} */
@@ -110,13 +110,13 @@ function editor(list, { name, text, label, example }, shown, servers) {
 /** @param {Shown} shown @param {Server[]} servers */
 function sections(shown, servers) {
   const programs = { name: "Allowed programs", text: "What a command may start. A shell line needs sh; * is any program.", label: "Program", example: "cargo" };
-  const hosts = { name: "Allowed hosts", text: "What commands may reach on the network.", label: "Host", example: "*.example.com:443" };
+  const hosts = { name: "Allowed hosts", text: "What commands may reach on the network. Without a port: 80 and 443.", label: "Host", example: "*.example.com" };
   return h("div", { class: "stack" },
     h("section", { class: "card", "aria-label": "Capabilities" },
       h("div", {}, h("h2", {}, "Capabilities"), h("p", { class: "muted" }, "The agent sees only the tools that are on. All but read also need an unlock.")),
       differences("capabilities", shown, servers),
       h("ul", { class: "switches" }, shown.capabilities.map((each) => capability(each, shown)))),
-    h("div", { class: "pair" }, editor("programs", programs, shown, servers), shown.stored.hosts && editor("hosts", hosts, shown, servers)),
+    h("div", { class: "pair" }, editor("programs", programs, shown, servers), editor("hosts", hosts, shown, servers)),
     h("p", { class: "muted" }, "Changes are written to ", code(short(shown.file)), ", and its comments are kept.",
       shown.ceiling && h("span", {}, " The ceiling in ", code(shown.ceiling), " is root's, and nothing here can raise it.")));
 }

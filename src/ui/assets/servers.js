@@ -82,7 +82,7 @@ function card(server) {
   const { id, pid, lock, policy, running_calls: calls, jobs } = server;
   const states = { locked: ["Locked", "good"], unlocked: ["Unlocked", "warn"], always_unlocked: ["Always Unlocked", "bad"] };
   const [state, tone] = states[lock.state];
-  const network = [...(policy.network.allow ?? []), ...policy.network.local_ports.map((port) => `127.0.0.1:${port}`)];
+  const network = [...policy.network.allow, ...policy.network.local_ports.map((port) => `127.0.0.1:${port}`)];
   const risks = policy.capabilities.filter((name) => RISKS[name]).map((name) => h("p", { class: "risk" }, `${name}: ${RISKS[name]}`));
   return h("section", { class: "card server", "data-key": id },
     top(title(server), `Server ${id} · process ${pid} · ${counted(calls, "call")} running`, badge(state, tone)),

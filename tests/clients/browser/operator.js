@@ -87,10 +87,15 @@ await play(async (page) => {
   await page.keyboard.press("Enter");
   await press("Allow");
   await page.getByRole("button", { name: "Remove git" }).waitFor();
+  await page.getByRole("textbox", { name: "Host" }).fill("example.com");
+  await page.keyboard.press("Enter");
+  await press("Allow");
+  await press("Remove example.com");
+  await sees("None.", "[aria-label='Allowed hosts']");
   await toggle("write", true).click();
   await toggle("write", false).waitFor();
   assert.ok((await file()).startsWith(original));
-  assert.match(await file(), /\[workspace\.".*\/ws"\]\nenable = \["background", "delete"\]\nexec\.allow = \["sleep", "git"\]\n$/);
+  assert.match(await file(), /\[workspace\.".*\/ws"\]\nenable = \["background", "delete"\]\nexec\.allow = \["sleep", "git"\]\nnetwork\.allow = \[\]\n$/);
   await page.locator(".notice.warn").waitFor({ state: "detached" });
   assert.match(await write("later"), /^not_enabled: /);
   await page.getByLabel("Applies to").selectOption("");

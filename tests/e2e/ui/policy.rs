@@ -34,6 +34,7 @@ fn a_change_for_one_workspace_changes_that_item_and_no_other() {
         "without a scheme",
     );
     assert_eq!(granted(json!(world.ws))["hosts"], json!(["*.example.org"]));
+    assert_eq!(session.ask(json!({ "ask": "grants" })).ok()["most"]["hosts"], json!(["*"]));
     assert_eq!(granted(json!(world.outside)), granted(Value::Null));
     assert!(world.read(file).starts_with(defaults));
     assert_has(&world.cli(&["call", "workspace_info"]).ok(), "git, sh");
@@ -50,6 +51,7 @@ fn a_change_that_is_unconfirmed_or_invalid_leaves_the_file_alone() {
     assert_has(&session.ask(unconfirmed).failed(), "not confirmed");
     assert_has(&session.ask(change(Value::Null, "capabilities", "all", true)).failed(), "unknown variant");
     assert_has(&session.ask(change(Value::Null, "programs", "git, sh", true)).failed(), "one name");
+    assert_has(&session.ask(change(Value::Null, "hosts", &center.host, true)).failed(), "set aside");
     assert_eq!(world.read(&file), "# mine\n");
 
     world.configure("enabel = []\n");
@@ -67,12 +69,15 @@ fn the_ceiling_is_fixed() {
         printf %s \"$1\" > /etc/bulkhead/config.toml; exec \"$0\" ui --no-open";
     let mut command = world.program("unshare");
     command.args(["--mount", "--propagation", "private", "sh", "-ec", script]).arg(&world.binary);
-    let center = Center::start(command.arg("enable = ['write']\nexec.allow = ['git']"));
+    let center =
+        Center::start(command.arg("enable = ['write']\nexec.allow = ['git']\nnetwork.allow = ['*.example.com']"));
     let session = center.sign_in();
     let most = session.ask(json!({ "ask": "grants" })).ok()["most"].take();
     assert_eq!((&most["capabilities"], &most["programs"]), (&json!(["read", "write"]), &json!(["git"])));
-    assert_eq!(most["hosts"], json!(["*"]));
-    for (list, above, within) in [("capabilities", "delete", "write"), ("programs", "sh", "git")] {
+    assert_eq!(most["hosts"], json!(["*.example.com"]));
+    for (list, above, within) in
+        [("hosts", "example.org", "docs.example.com"), ("capabilities", "delete", "write"), ("programs", "sh", "git")]
+    {
         assert_has(&session.ask(change(Value::Null, list, above, true)).failed(), "ceiling");
         session.ask(change(Value::Null, list, within, true)).ok();
     }
