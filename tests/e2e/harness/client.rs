@@ -55,7 +55,9 @@ impl Client {
         let child = command.stdin(OwnedFd::from(stdin)).stdout(OwnedFd::from(stdout)).spawn().unwrap();
         // The command still holds the server's ends.
         command.stdin(Stdio::null()).stdout(Stdio::null());
-        output.set_read_timeout(Some(PATIENCE)).unwrap();
+        // Under scripts/test-kernels, one call that compiles can take minutes.
+        let slowness = if std::env::var_os("EMULATED").is_some() { 5 } else { 1 };
+        output.set_read_timeout(Some(PATIENCE * slowness)).unwrap();
         Client { child, input, output: BufReader::new(output), last_id: 0, unread: Vec::new() }
     }
 
