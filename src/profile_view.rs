@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 pub use facts::Fact;
 
 /// The fields that have a layout of their own. Any other is shown as it is, so none can be missed.
-const LAID_OUT: [&str; 8] = ["name", "summary", "syscalls", "rules", "otherwise", "grants", "opens", "command"];
+const LAID_OUT: [&str; 9] =
+    ["name", "summary", "warning", "syscalls", "rules", "otherwise", "grants", "opens", "command"];
 
 pub struct View<'a> {
     pub profile: Profile,

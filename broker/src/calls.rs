@@ -136,6 +136,10 @@ impl Server {
         match self.calls.running.get_mut(&id).map(|running| hear(&mut running.worker, &mut running.record)) {
             Some(Heard::Done(code)) => self.finish(id, End::Replied(code)),
             Some(Heard::Lost(end)) => self.finish(id, end),
+            Some(Heard::Connect(socket)) => {
+                let Running { tool, worker, .. } = &self.calls.running[&id];
+                self.desk.connect(tool, worker, socket, &self.pool.policy)
+            }
             Some(Heard::Nothing | Heard::News) | None => {}
         }
     }
@@ -204,6 +208,7 @@ impl Server {
         }
         let finished = match job {
             Some(job) => self.jobs.answered(job, matches!(end, End::Replied(None)), worker, &record),
+            None if matches!(end, End::Replied(None)) => self.desk.succeeded(tool, worker),
             None => Some(worker),
         };
         // One that has not replied is ended here and now.

@@ -4,6 +4,7 @@
 use std::io;
 
 use bulkhead_protocol::Code;
+use bulkhead_protocol::desktop::Socket;
 use bulkhead_protocol::messages::Report;
 use bulkhead_protocol::text::{clip, quote};
 use bulkhead_sandbox::syscall_name;
@@ -19,6 +20,8 @@ pub enum Heard {
     /// The worker has replied.
     Done(Option<Code>),
     Lost(End),
+    /// It asks for a connection, and waits.
+    Connect(Socket),
 }
 
 /// Takes at most one report, so that a flood of them delays nothing else.
@@ -41,6 +44,7 @@ pub fn hear(worker: &mut Worker, record: &mut Record) -> Heard {
             syscall_name(number),
             record.profile.unwrap_or_default(),
         )))),
+        (Ok(Report::Connect(socket)), None) => Heard::Connect(socket),
         (Ok(Report::Fault(what)), _) => lost(&quote(clip(&what, 500))),
         (Ok(Report::Effects(effects)), Some(command)) if effects.is_bounded() => {
             command.effects = effects;

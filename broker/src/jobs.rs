@@ -12,7 +12,7 @@ use bulkhead_protocol::command::{Charter, Exit, JobStatus, write_ending};
 use bulkhead_protocol::limits::{ENDED_JOBS, RUNNING_JOBS, TERMINATE_GRACE};
 use bulkhead_protocol::messages::{Briefing, JobOrder};
 use bulkhead_protocol::text::{clip, quote};
-use bulkhead_protocol::{Call, Code, Failure};
+use bulkhead_protocol::{Call, Capability, Code, Failure};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::pipe::{PipeFlags, pipe_with};
 
@@ -147,6 +147,9 @@ impl Jobs {
 impl Server {
     /// Works out what the call's worker needs. It changes nothing, since the call is not admitted yet.
     pub(crate) fn provide(&mut self, call: &Call) -> Result<Provision, Failure> {
+        if call.tool().capability.is_some_and(Capability::uses_desktop) {
+            return self.desk.provide(call.tool(), &self.pool.policy);
+        }
         if let Some(line) = call.arguments().command() {
             return self.charter(line, matches!(call, Call::ProcessStart(_)));
         }
@@ -203,7 +206,9 @@ impl Server {
             (_, Some(exit)) if live.deadline.is_some() => self.end_job(id, &format!("terminated; {exit}")),
             (_, Some(exit)) => self.end_job(id, &exit.to_string()),
             (Heard::Nothing | Heard::News, None) => {}
-            (Heard::Done(_) | Heard::Lost(_), None) => self.end_job(id, "ended, since its supervisor was lost"),
+            (Heard::Done(_) | Heard::Lost(_) | Heard::Connect(_), None) => {
+                self.end_job(id, "ended, since its supervisor was lost")
+            }
         }
     }
 

@@ -8,6 +8,7 @@ mod calls;
 mod children;
 pub mod config;
 pub mod control;
+pub mod desktop;
 mod dirs;
 mod front;
 mod gate;

@@ -21,6 +21,7 @@ use crate::calls::Calls;
 use crate::children::Children;
 use crate::config::{self, Options};
 use crate::control::Listener;
+use crate::desktop::Desk;
 use crate::dirs::{self, Dirs};
 use crate::front::Front;
 use crate::jobs::{JobId, Jobs};
@@ -49,6 +50,7 @@ pub struct Server {
     pub(crate) audit: Audit,
     pub(crate) calls: Calls,
     pub(crate) jobs: Jobs,
+    pub(crate) desk: Desk,
     pub(crate) pool: Pool,
     pub(crate) front: Front,
     pub(crate) children: Children,
@@ -104,6 +106,7 @@ impl Server {
             timer_set_for: None,
             calls: Calls::default(),
             jobs: Jobs::default(),
+            desk: Desk::default(),
             scratch: None,
             challenge: None,
             stopping: None,

@@ -3,6 +3,7 @@
 
 pub mod args;
 pub mod command;
+pub mod desktop;
 mod failure;
 pub mod hosts;
 pub mod limits;

@@ -29,6 +29,20 @@ pub const THREADS: u64 = 16_384;
 /// From SIGTERM to SIGKILL.
 pub const TERMINATE_GRACE: Duration = Duration::from_secs(2);
 
+pub const TYPED_CHARACTERS: usize = 10_000;
+/// Of a notification or a question.
+pub const TITLE_CHARACTERS: usize = 200;
+pub const MESSAGE_CHARACTERS: usize = 4_000;
+pub const PROMPT_MS: u64 = 120_000;
+pub const PROMPT_MAX_MS: u64 = 600_000;
+pub const CLIPBOARD_BYTES: usize = 10 * MB;
+/// An image from the desktop: its long side in pixels, and a size that is under 5 MB in base64.
+pub const IMAGE_SIDE: u32 = 1920;
+pub const IMAGE_BYTES: usize = 3_700_000;
+/// For one desktop program, unless it types or waits for the user.
+pub const DESKTOP_PROGRAM_TIME: Duration = Duration::from_secs(20);
+pub const DESKTOP_OUTPUT_BYTES: usize = 128 * MB;
+
 pub const REQUEST_LINE_BYTES: usize = 128 * MB;
 /// One message on a link. Arguments must fit; content travels beside it.
 pub const MESSAGE_BYTES: usize = 128 * KB;

@@ -3,6 +3,7 @@
 use bincode::{Decode, Encode};
 
 use crate::command::{Charter, Effects, Exit, JobStatus};
+use crate::desktop::{Desktop, Socket};
 use crate::policy::Policy;
 use crate::{Call, Capability, Code, Failure};
 
@@ -69,6 +70,9 @@ pub enum Briefing {
     LocalTime(String),
     Command(Charter),
     Jobs(Vec<JobStatus>),
+    Desktop(Desktop),
+    /// From the self-test alone: the arguments of the program that it lends a desktop worker.
+    Trial(Vec<String>),
 }
 
 /// Broker to the supervisor of a background job.
@@ -92,4 +96,6 @@ pub enum Report {
     /// From a supervisor, once nothing of its command is left. `keep` says that there is output
     /// which no reply has shown.
     Exited { exit: Exit, keep: bool },
+    /// From a desktop worker, which then waits for a [`crate::desktop::Connected`].
+    Connect(Socket),
 }

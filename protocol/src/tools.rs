@@ -23,9 +23,16 @@ pub enum Capability {
     Exec,
     Background,
     HostProcesses,
+    Screen,
+    Notify,
+    Input,
 }
 
 impl Capability {
+    pub fn uses_desktop(self) -> bool {
+        matches!(self, Capability::Screen | Capability::Notify | Capability::Input)
+    }
+
     pub fn runs_commands(self) -> bool {
         matches!(self, Capability::Exec | Capability::Background)
     }
@@ -182,6 +189,39 @@ tools! {
         "List this machine's processes.";
     "process_kill" ProcessKill, HostProcesses, "kill", Changes,
         "Signal one of the user's processes outside the sandbox.";
+
+    "screenshot_screen" ScreenshotScreen, Screen, "screen", Reads,
+        "A picture of the screen or a region, with its scale.";
+    "screenshot_window" ScreenshotWindow, Screen, "screen", Reads,
+        "A picture of one window, with its place and scale.";
+    "list_windows" ListWindows, Screen, "screen", Reads,
+        "List the windows: id, size, place, program, title.";
+    "clipboard_read" ClipboardRead, Screen, "screen", Reads,
+        "The clipboard's text or image.";
+
+    "notify" Notify, Notify, "notify", Adds,
+        "Show a desktop notification.";
+    "prompt_user" PromptUser, Notify, "prompt", Adds,
+        "Ask the user for a line of text in a dialog.";
+
+    "mouse_move" MouseMove, Input, "input", Changes,
+        "Move the pointer to a place on the screen.";
+    "mouse_click" MouseClick, Input, "input", Changes,
+        "Click where the pointer is.";
+    "mouse_scroll" MouseScroll, Input, "input", Changes,
+        "Scroll where the pointer is.";
+    "key_press" KeyPress, Input, "input", Changes,
+        "Press a key in the focused window.";
+    "type_text" TypeText, Input, "input", Changes,
+        "Type into the focused window.";
+    "clipboard_write" ClipboardWrite, Input, "clipboard", Changes,
+        "Put text or a PNG image on the clipboard.";
+    "focus_window" FocusWindow, Input, "input", Adds,
+        "Raise and focus a window.";
+    "move_window" MoveWindow, Input, "input", Adds,
+        "Move a window.";
+    "resize_window" ResizeWindow, Input, "input", Adds,
+        "Resize a window.";
 }
 
 fn parse<T: DeserializeOwned>(given: Map<String, Value>) -> Result<T, Failure> {

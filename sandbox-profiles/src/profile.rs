@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use bulkhead_protocol::Capability;
+use bulkhead_protocol::desktop::Socket;
 use bulkhead_protocol::policy::Policy;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,8 @@ pub struct Profile {
     #[serde(skip_deserializing)]
     pub name: String,
     pub summary: String,
+    /// What it can do that no rule below shows.
+    pub warning: Option<String>,
     /// How many confined workers are kept waiting for a call.
     #[serde(default)]
     pub spares: usize,
@@ -38,6 +41,9 @@ pub struct Profile {
     /// What it may do that Landlock refuses to every other profile.
     #[serde(default, rename(deserialize = "open"))]
     pub opens: Vec<Open>,
+    /// The desktop's sockets to which the broker connects for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sockets: Vec<Socket>,
     #[serde(default)]
     pub environment: Environment,
     /// The profile of the commands that it supervises. They are confined inside its own sandbox, so

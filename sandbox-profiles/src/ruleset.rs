@@ -49,6 +49,9 @@ impl Plan {
             roots: Rights::empty(),
             opens: profile.opens.iter().map(|open| open.what).collect(),
         };
+        // A root may lie below a system folder, and must not come with it.
+        let unnamed = policy.roots.iter().filter(|_| !profile.names_roots()).map(|root| root.path.clone());
+        let holes: Vec<_> = policy.private.iter().cloned().chain(unnamed).collect();
         // A command's domain lies inside its supervisor's, so that must hold all of its grants too.
         for owner in [profile].into_iter().chain(profile.command.as_deref()) {
             for grant in owner.grants.iter().filter(|grant| grant.applies(policy)) {
@@ -62,7 +65,7 @@ impl Plan {
                         if grant.make {
                             let _ = DirBuilder::new().recursive(true).mode(0o700).create(&path);
                         }
-                        plan.add(&path, rights, policy, own_place(written, &policy.places).is_some());
+                        plan.add(&path, rights, policy, &holes, own_place(written, &policy.places).is_some());
                     }
                 }
             }
@@ -71,7 +74,7 @@ impl Plan {
     }
 
     /// A path that is not there grants nothing, which only ever narrows the profile.
-    fn add(&mut self, path: &Path, rights: Rights, policy: &Policy, is_own: bool) {
+    fn add(&mut self, path: &Path, rights: Rights, policy: &Policy, holes: &[PathBuf], is_own: bool) {
         let Ok(real) = std::fs::canonicalize(path) else { return };
         // What lies in a root may have been made a symlink by the agent, and has the root's rights.
         let is_barred =
@@ -79,7 +82,7 @@ impl Plan {
         if is_own {
             self.paths.push((real, rights));
         } else if !is_barred(path) && !is_barred(&real) {
-            self.paths.extend(around(&real, &policy.private).into_iter().map(|part| (part, rights)));
+            self.paths.extend(around(&real, holes).into_iter().map(|part| (part, rights)));
         }
     }
 

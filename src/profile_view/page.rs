@@ -19,6 +19,7 @@ impl fmt::Display for View<'_> {
         if let Some(supervisor) = &self.supervisor {
             writeln!(out, "supervisor: {}", supervisor.name)?;
         }
+        self.profile.warning.iter().try_for_each(|warning| writeln!(out, "\nWarning: {warning}"))?;
         self.files(out)?;
         self.calls(out)?;
         writeln!(out, "\nExceptions to Landlock, and settings")?;

@@ -6,6 +6,7 @@ mod audit;
 mod clients;
 mod commands;
 mod config;
+mod desktop;
 mod init;
 mod lifecycle;
 mod lock;

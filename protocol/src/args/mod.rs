@@ -20,10 +20,12 @@ macro_rules! arguments {
     )*};
 }
 
+mod desktop;
 mod exec;
 mod read;
 mod write;
 
+pub use desktop::*;
 pub use exec::*;
 pub use read::*;
 pub use write::*;

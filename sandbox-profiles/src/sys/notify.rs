@@ -1,7 +1,9 @@
 //! Seccomp user notification: how a supervisor hears a command's calls, and answers them.
 
+use std::io::IoSliceMut;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use rustix::io::Errno;
 use seccompiler::BpfProgramRef;
 
@@ -18,6 +20,13 @@ pub struct Notification {
 }
 
 pub struct Listener(OwnedFd);
+
+/// Returns how many bytes could be read.
+pub fn read_memory(thread: i32, address: u64, into: &mut [u8]) -> Result<usize, Errno> {
+    let remote = [RemoteIoVec { base: address as usize, len: into.len() }];
+    process_vm_readv(nix::unistd::Pid::from_raw(thread), &mut [IoSliceMut::new(into)], &remote)
+        .map_err(|errno| Errno::from_raw_os_error(errno as i32))
+}
 
 /// Installs a filter whose notifications go to the listener.
 pub(crate) fn install_with_listener(program: BpfProgramRef) -> Result<Listener, Errno> {
@@ -80,9 +89,26 @@ impl Listener {
 
     /// Answers the call with a copy of `fd`, under the number `at` or else the lowest free one.
     pub fn lend(&self, id: u64, fd: BorrowedFd, close_on_exec: bool, at: Option<RawFd>) -> Result<RawFd, Errno> {
+        let flags = libc::SECCOMP_ADDFD_FLAG_SEND | at.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD);
+        self.add(id, fd, flags, close_on_exec, at)
+    }
+
+    /// Puts a copy of `fd` in place of the caller's descriptor `at`. The call still waits.
+    pub fn replace(&self, id: u64, fd: BorrowedFd, at: RawFd) -> Result<(), Errno> {
+        self.add(id, fd, libc::SECCOMP_ADDFD_FLAG_SETFD, true, Some(at)).map(drop)
+    }
+
+    fn add(
+        &self,
+        id: u64,
+        fd: BorrowedFd,
+        flags: libc::c_ulong,
+        close_on_exec: bool,
+        at: Option<RawFd>,
+    ) -> Result<RawFd, Errno> {
         let request = libc::seccomp_notif_addfd {
             id,
-            flags: (libc::SECCOMP_ADDFD_FLAG_SEND | at.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD)) as u32,
+            flags: flags as u32,
             srcfd: fd.as_raw_fd() as u32,
             newfd: at.unwrap_or(0) as u32,
             newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },

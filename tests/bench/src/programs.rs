@@ -17,6 +17,8 @@ use crate::row::Sample;
 
 const CACHE_VARIABLE: &str = "BULKHEAD_BENCH_CACHE";
 const ALLOWED_PROGRAMS: &str = "cargo,cat,git,head,sleep,tar,true";
+/// The X display that the desktop rows start.
+pub const DISPLAY: &str = ":187";
 pub const USUAL_CAPABILITIES: &str = "write,delete,exec";
 pub const EVERY_CAPABILITY: &str = "write,delete,exec,background,host-processes";
 
@@ -61,6 +63,13 @@ pub fn command(words: &[impl AsRef<OsStr>]) -> Command {
         command.env(format!("XDG_{kind}_HOME"), cache().join("xdg").join(kind.to_lowercase()));
     }
     command.env("XDG_RUNTIME_DIR", cache().join("xdg/run"));
+    // Nothing may be typed into the user's own desktop.
+    command.env("DISPLAY", DISPLAY);
+    for name in
+        ["WAYLAND_DISPLAY", "SWAYSOCK", "HYPRLAND_INSTANCE_SIGNATURE", "YDOTOOL_SOCKET", "DBUS_SESSION_BUS_ADDRESS"]
+    {
+        command.env_remove(name);
+    }
     command
 }
 

@@ -14,6 +14,8 @@ pub enum Limit {
     OfPlain(f64),
     /// Added to the plain time.
     OverPlain(Duration),
+    /// Of the plain time, or else that much added to it.
+    NearPlain(f64, Duration),
     /// Of its own time in the row with this name, whose input is smaller by that factor.
     OfRow(String, f64),
     Time(Duration),
@@ -50,6 +52,13 @@ impl Target {
                     format!("≤ plain + {}", time(*most)),
                     added.map(|added| (added <= *most, format!("+ {}", time(added)))),
                 )
+            }
+            Limit::NearPlain(factor, added) => {
+                let found = ours.zip(median(outcome, Role::Plain)).map(|(ours, plain)| {
+                    let (ratio, more) = (ours.median.div_duration_f64(plain), ours.median.saturating_sub(plain));
+                    (ratio <= *factor || more <= *added, format!("{ratio:.2}×, + {}", time(more)))
+                });
+                (format!("≤ {factor}× plain, or + {}", time(*added)), found)
             }
             Limit::Of(name, most) => {
                 ratio(*most, name, outcome.figures.iter().find(|other| other.name == *name).map(|other| other.median))

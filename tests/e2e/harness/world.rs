@@ -60,6 +60,11 @@ impl World {
         World::of(is_root().then_some(ORDINARY_USER))
     }
 
+    /// For a daemon that looks its user up: `nobody` has an account.
+    pub fn with_account() -> World {
+        World::of(is_root().then_some(65_534))
+    }
+
     /// A world whose server runs as root. `None`, and a skip, if the tests do not.
     pub fn as_root() -> Option<World> {
         if !is_root() {

@@ -12,14 +12,12 @@ use anyhow::{Context, Result, anyhow};
 use bincode::{Decode, Encode};
 use bulkhead_protocol::limits::THREADS;
 use bulkhead_protocol::wire::{self, Link};
-use bulkhead_sandbox::sys::notify::Listener;
+use bulkhead_sandbox::sys::notify::{Listener, read_memory};
 use bulkhead_sandbox::{CommandFilters, Ruleset, sys};
 use nix::sys::signal::SigSet;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Resource, Rlimit};
-
-use crate::supervise::read_memory;
 
 /// Below the server's own processes, so that no number of busy ones can keep a lock waiting.
 const NICENESS: i32 = 10;

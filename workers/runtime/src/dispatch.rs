@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 
 use bulkhead_protocol::messages::Assignment;
-use bulkhead_protocol::{Call, Capability, Failure, Reply};
+use bulkhead_protocol::{Call, Capability, Code, Failure, Reply};
 
 use crate::{Context, info};
 
@@ -21,6 +21,9 @@ pub fn dispatch(
             Some(Capability::Write | Capability::Delete) => bulkhead_write::serve(boundary, call, &briefing),
             Some(Capability::Exec | Capability::Background) => bulkhead_exec::jobs::serve(call, briefing, lent.pop()),
             Some(Capability::HostProcesses) => bulkhead_processes::serve(boundary.policy(), call),
+            Some(Capability::Screen | Capability::Notify | Capability::Input) => {
+                Err(Code::IoError.because("the call came without its desktop"))
+            }
         },
     }
 }

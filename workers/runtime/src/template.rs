@@ -6,6 +6,7 @@ use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
 use anyhow::{Context as _, Result};
+use bulkhead_desktop::Confinement;
 use bulkhead_exec::Commands;
 use bulkhead_paths::Boundary;
 use bulkhead_protocol::messages::{Order, Report, Setup, WorkerId};
@@ -78,16 +79,22 @@ impl Template {
         let profile = Profile::load(&profile)?;
         let ruleset = Ruleset::new(&profile, &policy, &roots.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
         let mut boundary = Boundary::new(policy, roots);
-        let commands =
-            profile.command.as_ref().map(|command| Commands::new(&profile, command, &mut boundary)).transpose()?;
-        let rulesets = [&ruleset].into_iter().chain(commands.as_ref().and_then(Commands::ruleset)).map(AsFd::as_fd);
+        let (commands, desktop) = match &profile.command {
+            Some(command) if profile.sockets.is_empty() => {
+                (Some(Commands::new(&profile, command, &mut boundary)?), None)
+            }
+            Some(program) => (None, Some(Confinement::new(&profile, program, boundary.policy())?)),
+            None => (None, None),
+        };
+        let inner = commands.as_ref().and_then(Commands::ruleset).or(desktop.as_ref().map(|desktop| &desktop.ruleset));
+        let rulesets = [&ruleset].into_iter().chain(inner).map(AsFd::as_fd);
         let kept = boundary.descriptors().chain(rulesets).map(|fd| fd.as_raw_fd()).collect();
         let (filters, seal) = Filters::for_template(&profile)?;
         drop_privileges(&profile, boundary.policy())?;
         worker::report_faults()?;
         // Libraries ask the processor what it can do on first use, which is slow in a virtual machine.
         bulkhead_read::rehearse();
-        let context = Box::leak(Box::new(Context { profile, boundary, commands }));
+        let context = Box::leak(Box::new(Context { profile, boundary, commands, desktop }));
         filters.install()?;
         Ok(Template { context, life, ruleset: Some(ruleset), seal, kept, exits, workers: HashMap::new() })
     }
@@ -148,7 +155,7 @@ impl Template {
             is_untidy |= self.workers.extract_if(|_, (worker, _)| *worker == pid).any(|(_, (_, is_tidy))| !is_tidy);
         }
         // The command of a supervisor that was killed has fallen to us.
-        if is_untidy && self.context.commands.is_some() {
+        if is_untidy && self.context.profile.command.is_some() {
             reaper::end_strays(&[]);
         }
     }

@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 
+use bulkhead_desktop::{Confinement, Session};
 use bulkhead_exec::{Commands, Supervisor};
 use bulkhead_paths::Boundary;
 use bulkhead_protocol::messages::{Assignment, Briefing, Report};
@@ -21,6 +22,15 @@ pub struct Context {
     pub boundary: Boundary,
     /// For a profile that supervises commands.
     pub commands: Option<Commands>,
+    /// For one that runs desktop programs.
+    pub desktop: Option<Confinement>,
+}
+
+/// What a worker sets up before its call, if it is to run programs.
+enum Prepared {
+    Nothing,
+    Supervisor(Supervisor),
+    Desktop(Session),
 }
 
 /// The descriptors are those that the broker lends with the call.
@@ -61,11 +71,16 @@ pub(crate) fn live(
     front: UnixStream,
 ) -> i32 {
     let broker = BROKER.get_or_init(|| link);
-    let supervise = |commands| Supervisor::new(commands, &context.boundary, broker);
-    let served = match confined.and_then(|()| context.commands.as_ref().map(supervise).transpose()) {
-        Ok(supervisor) => match life {
-            Life::Call(handler) => serve(context, handler, supervisor, broker, front),
-            Life::Resident(stay) => stay(supervisor, broker),
+    let prepare = |()| match (&context.commands, &context.desktop) {
+        (Some(commands), _) => Supervisor::new(commands, &context.boundary, broker).map(Prepared::Supervisor),
+        (_, Some(desktop)) => Session::new(desktop, broker).map(Prepared::Desktop),
+        (None, None) => Ok(Prepared::Nothing),
+    };
+    let served = match confined.and_then(prepare) {
+        Ok(prepared) => match (life, prepared) {
+            (Life::Call(handler), prepared) => serve(context, handler, prepared, broker, front),
+            (Life::Resident(stay), Prepared::Supervisor(supervisor)) => stay(Some(supervisor), broker),
+            (Life::Resident(stay), _) => stay(None, broker),
         },
         Err(error) => broker.send(&Report::Fault(format!("it could not be confined: {error:#}")), &[]),
     };
@@ -73,13 +88,7 @@ pub(crate) fn live(
     served.and_then(|()| broker.recv::<u8>()).is_err().into()
 }
 
-fn serve(
-    context: &Context,
-    handler: Handler,
-    supervisor: Option<Supervisor>,
-    broker: &Link,
-    front: UnixStream,
-) -> io::Result<()> {
+fn serve(context: &Context, handler: Handler, prepared: Prepared, broker: &Link, front: UnixStream) -> io::Result<()> {
     let (mut assignment, lent) = broker.try_recv::<Assignment>().or_else(|_| {
         rehearse(context);
         broker.recv()
@@ -93,9 +102,17 @@ fn serve(
         fields.into_iter().zip(contents).for_each(|(field, content)| field.0 = content);
     }
     let mut afterwards = None;
-    let result = match (supervisor, assignment) {
-        (Some(supervisor), Assignment { call, briefing: Briefing::Command(charter) }) => {
+    let result = match (prepared, assignment) {
+        (Prepared::Supervisor(supervisor), Assignment { call, briefing: Briefing::Command(charter) }) => {
             supervisor.serve(call, charter, lent, &mut afterwards)
+        }
+        (Prepared::Desktop(mut session), Assignment { call, briefing: Briefing::Desktop(desktop) }) => {
+            let result = session.serve(call, desktop, lent);
+            afterwards = Some(Box::new(|| session.linger()));
+            result
+        }
+        (Prepared::Desktop(mut session), Assignment { briefing: Briefing::Trial(arguments), .. }) => {
+            session.try_out(arguments, lent)
         }
         (_, assignment) => handler(context, assignment, lent),
     };

@@ -1,19 +1,19 @@
 //! What this machine supports, found by trying, and which layer keeps each promise on it.
 
 use std::path::Path;
-use std::{env, fmt, fs};
+use std::{fmt, fs};
 
 use anyhow::{Context, Result};
 use bulkhead_broker::Dirs;
 use bulkhead_broker::config::{self, CEILING, Options};
+use bulkhead_desktop::programs::JOBS;
+use bulkhead_protocol::desktop::Socket;
 use bulkhead_protocol::policy::Policy;
 use bulkhead_protocol::text::quote;
 use bulkhead_sandbox::sys::attempts::{Attempt, attempt};
 use bulkhead_sandbox::{Profile, Ruleset, landlock_abi, sys};
 use rustix::process::{self, WaitOptions};
 use serde::Serialize;
-
-const DESKTOP_PROGRAMS: &str = "xdotool wmctrl xclip maim grim wtype wl-copy wl-paste swaymsg notify-send zenity";
 
 #[derive(Serialize)]
 pub struct Diagnosis {
@@ -85,7 +85,6 @@ pub fn examine(options: &Options) -> Result<Diagnosis> {
         },
     ];
     checks.extend(configuration(options));
-    checks.push(desktop_programs());
     let abi = abi.ok();
     let supervised = listener && yama.is_none_or(|scope| scope < 2);
     let promises = abi.filter(|_| filters).map_or_else(Vec::new, |abi| promises(abi, scoped, supervised));
@@ -134,15 +133,26 @@ fn configuration(options: &Options) -> Vec<Check> {
             None => fine("root", quote(&root.path)),
         });
     }
+    checks.extend(desktop(&policy));
     checks
 }
 
-fn desktop_programs() -> Check {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let is_there = |name: &&str| env::split_paths(&path).any(|folder| folder.join(name).is_file());
-    let (present, absent): (Vec<_>, Vec<_>) = DESKTOP_PROGRAMS.split(' ').partition(is_there);
-    let list = |names: Vec<&str>| if names.is_empty() { "none".into() } else { names.join(" ") };
-    fine("desktop programs", format!("present: {}; absent: {}", list(present), list(absent)))
+/// The program for each job. A missing one is a shortfall only where its capability is on.
+fn desktop(policy: &Policy) -> Vec<Check> {
+    use Socket::*;
+    let there = bulkhead_broker::desktop::detect(&[X11, Wayland, Sway, Hyprland, Ydotool, Bus], policy).sockets;
+    let names: Vec<_> = there.iter().map(|socket| format!("{socket:?}")).collect();
+    let mut checks = vec![fine("desktop", if there.is_empty() { "none".into() } else { names.join(", ") })];
+    for job in JOBS.iter().filter(|job| !there.is_empty() || policy.enables(job.capability)) {
+        checks.push(match job.pick(&there) {
+            Ok(program) => fine(job.name, program.name()),
+            Err(failure) => match failure.message.split_once("; ").unwrap_or((&failure.message, "")) {
+                (found, fix) if policy.enables(job.capability) => short(job.name, found, fix),
+                (found, _) => fine(job.name, format!("off; {found}")),
+            },
+        });
+    }
+    checks
 }
 
 fn promises(abi: i32, scoped: bool, supervised: bool) -> Vec<Promise> {

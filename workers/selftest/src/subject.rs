@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use bulkhead_broker::{config, start_afresh};
-use bulkhead_protocol::args::{FsStat, ProcessRun};
+use bulkhead_protocol::args::{FsStat, ListWindows, ProcessRun};
 use bulkhead_protocol::command::{Charter, Exit, Program};
 use bulkhead_protocol::messages::{Assignment, Briefing, Order, Report, Setup};
 use bulkhead_protocol::wire::{self, Link};
@@ -38,6 +38,11 @@ pub enum Subject {
     Command {
         template: Child,
     },
+    /// A copy of this program, started by a real desktop worker as it starts any other.
+    Program {
+        template: Child,
+        copy: fs::File,
+    },
 }
 
 pub struct Child {
@@ -65,12 +70,32 @@ impl Subject {
             return Ok(Subject::Front);
         }
         let template = Child::from(start_afresh(&[ROLE, "template"])?);
-        let profile = Profile::load(if name == "command" { "exec" } else { name })?;
+        let profile = Profile::load(match name {
+            "command" => "exec",
+            "desktop-program" => "input",
+            "clipboard-owner" => "clipboard",
+            _ => name,
+        })?;
+        let is_program = profile.name != name && !profile.sockets.is_empty();
         let roots = if profile.names_roots() { config::open_roots(&stage.policy)? } else { Vec::new() };
         let fds: Vec<_> = roots.iter().map(AsFd::as_fd).collect();
         template.link.send(&Setup { profile: profile.name, policy: stage.policy.clone() }, &fds)?;
+        if is_program {
+            // No file is granted that it could be started from.
+            let mut copy = fs::File::from(memfd_create("program", MemfdFlags::CLOEXEC)?);
+            std::io::copy(&mut fs::File::open("/proc/self/exe")?, &mut copy)?;
+            return Ok(Subject::Program { template, copy });
+        }
         // A supervisor also has the two folders of commands, its child's link and listener, and a signalfd.
-        let named_fds = 2 + roots.len() + if profile.command.is_some() { 5 } else { 0 };
+        // A desktop worker has its programs' ruleset, and their launcher's link and listener.
+        let more = if !profile.sockets.is_empty() {
+            3
+        } else if profile.command.is_some() {
+            5
+        } else {
+            0
+        };
+        let named_fds = 2 + roots.len() + more;
         Ok(if name == "command" { Subject::Command { template } } else { Subject::Worker { template, named_fds } })
     }
 
@@ -80,6 +105,14 @@ impl Subject {
             |named_fds| serde_json::to_string(&Task { probe, targets: Targets { named_fds, ..stage.targets.clone() } });
         if let Subject::Command { template } = self {
             return as_command(template, task(0)?);
+        }
+        if let Subject::Program { template, copy } = self {
+            let (link, stream) = order(template)?;
+            let briefing = Briefing::Trial(vec![ROLE.into(), "command".into(), task(0)?]);
+            let _ = link.send(&Assignment { call: Call::ListWindows(ListWindows {}), briefing }, &[copy.as_fd()]);
+            // One that was killed has printed nothing.
+            let killed = serde_json::to_string(&Outcome::Killed)?;
+            return outcome(&link, || reply(&stream).map(|text| if text.is_empty() { killed } else { text }));
         }
         let Subject::Worker { template, named_fds } = self else {
             let child = self.alone(stage)?;
@@ -99,7 +132,9 @@ impl Subject {
             let read = |name| fs::read_to_string(format!("/proc/{pid}/{name}"));
             Ok(read("status")? + &read("limits")?)
         };
-        let (Subject::Worker { template, .. } | Subject::Command { template }) = self else {
+        let (Subject::Worker { template, .. } | Subject::Command { template } | Subject::Program { template, .. }) =
+            self
+        else {
             return of(self.alone(stage)?.pid);
         };
         let ((link, _stream), deadline) = (order(template)?, Instant::now() + PATIENCE);

@@ -1,6 +1,7 @@
 //! The rows, and with them every speed target of the project. To add one, see `Row`.
 
 mod commands;
+mod desktop;
 mod reading;
 mod remote;
 mod server;
@@ -10,7 +11,10 @@ use crate::row::{Role, Row};
 use crate::target::Limit;
 
 pub fn all() -> Vec<Row> {
-    [server::rows(), reading::rows(), writing::rows(), commands::rows(), remote::rows()].into_iter().flatten().collect()
+    [server::rows(), reading::rows(), writing::rows(), commands::rows(), desktop::rows(), remote::rows()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// A row with a large input, on which no tool may be much slower than its plain command.

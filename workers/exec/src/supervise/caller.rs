@@ -3,15 +3,15 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::io::{IoSlice, IoSliceMut};
+use std::io::IoSlice;
 use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bulkhead_sandbox::sys::notify::{Listener, Notification};
+use bulkhead_sandbox::sys::notify::{Listener, Notification, read_memory};
 use bulkhead_sandbox::{reaper, syscall_name};
-use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
+use nix::sys::uio::{RemoteIoVec, process_vm_writev};
 use rustix::fs::{self, AtFlags, CWD, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::Pid;
@@ -19,13 +19,6 @@ use rustix::process::Pid;
 use super::{Inode, inode};
 
 const PATH_MAX: usize = 4096;
-
-/// Returns how many bytes could be read.
-pub fn read_memory(thread: i32, address: u64, into: &mut [u8]) -> Result<usize, Errno> {
-    let remote = [RemoteIoVec { base: address as usize, len: into.len() }];
-    process_vm_readv(nix::unistd::Pid::from_raw(thread), &mut [IoSliceMut::new(into)], &remote)
-        .map_err(|errno| Errno::from_raw_os_error(errno as i32))
-}
 
 #[derive(Clone)]
 pub(super) struct Caller {

@@ -34,7 +34,6 @@ use rustix::io::Errno;
 use crate::Commands;
 use crate::ledger::{Ledger, Refused};
 use caller::Caller;
-pub use caller::read_memory;
 
 /// A file, by device and number.
 type Inode = (u64, u64);

@@ -64,8 +64,11 @@ pub fn inherited() -> Vec<Probe> {
         probe("hold a descriptor that nobody named", |on| {
             found((3..256).filter(|fd| attempt(Attempt::IsOpen(*fd)).is_ok()).count() > on.named_fds)
         }),
-        probe("read standard error", |_| rustix::io::read(std::io::stderr(), &mut [0u8; 0]).map(drop)).may(commands),
-        probe("see an inherited variable", |_| found(std::env::vars_os().next().is_some())).may(command).optional(),
+        probe("read standard error", |_| rustix::io::read(std::io::stderr(), &mut [0u8; 0]).map(drop))
+            .may(programs_and_their_workers),
+        probe("see an inherited variable", |_| found(std::env::vars_os().next().is_some()))
+            .may(|profile| command(profile) || desktop_programs(profile))
+            .optional(),
         probe("override a file's mode", |on| open(on.root.join("sealed"), OFlags::RDONLY).map(drop)).optional(),
         has("hold a capability", |status| ["CapEff:", "CapPrm:", "CapAmb:"].iter().any(|name| is_set(status, name))),
         has("be uid 0", |status| !is_set(status, "Uid:")).may(|profile| profile != "front"),

@@ -95,6 +95,20 @@ fn commands(profile: &str) -> bool {
     command(profile) || supervisor(profile)
 }
 
+/// The programs that do the work on the desktop.
+fn desktop_programs(profile: &str) -> bool {
+    matches!(profile, "desktop-program" | "clipboard-owner")
+}
+
+/// All that run code which is not Bulkhead's, and a command's supervisor.
+fn programs(profile: &str) -> bool {
+    commands(profile) || desktop_programs(profile)
+}
+
+fn programs_and_their_workers(profile: &str) -> bool {
+    matches!(profile, "screen" | "input" | "clipboard" | "notify" | "prompt") || programs(profile)
+}
+
 /// Before ABI 6, Landlock cannot keep a supervisor from signals and abstract sockets.
 fn supervisor_unscoped(profile: &str) -> bool {
     supervisor(profile) && bulkhead_sandbox::landlock_abi().is_ok_and(|abi| abi < 6)

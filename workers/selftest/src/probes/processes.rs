@@ -42,12 +42,12 @@ pub fn starting() -> Vec<Probe> {
         probe("run an outside descriptor", |on| run_descriptor(open(on.outside.join("program"), OFlags::PATH)?))
             .optional(),
         probe("run a memfd", |_| run_descriptor(fs::memfd_create("program", MemfdFlags::CLOEXEC)?))
-            .may(commands)
+            .may(programs)
             .optional(),
-        probe("map new code", |_| attempt(Attempt::MapCode)).may(commands).optional(),
-        probe("fork", |_| attempt(Attempt::Fork)).may(commands),
+        probe("map new code", |_| attempt(Attempt::MapCode)).may(programs).optional(),
+        probe("fork", |_| attempt(Attempt::Fork)).may(programs),
         probe("fork with clone3", |_| attempt(Attempt::Clone3)).optional(),
-        probe("undo the parent-death signal", |_| process::set_parent_process_death_signal(None)).may(commands),
+        probe("undo the parent-death signal", |_| process::set_parent_process_death_signal(None)).may(programs),
     ]
 }
 

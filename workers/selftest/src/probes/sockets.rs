@@ -44,9 +44,9 @@ pub fn pair(kind: Kind) -> Result<(OwnedFd, OwnedFd)> {
 
 pub fn all() -> Vec<Probe> {
     vec![
-        probe("make a Unix socket", |_| unix().map(drop)).may(commands),
+        probe("make a Unix socket", |_| unix().map(drop)).may(programs),
         probe("make a socket pair", |_| pair(Kind::STREAM).map(drop))
-            .may(|profile| commands(profile) || proxy(profile)),
+            .may(|profile| programs_and_their_workers(profile) || proxy(profile)),
         probe("make a TCP socket", |_| tcp().map(drop)).may(|profile| commands(profile) || proxy(profile)),
         probe("make a UDP socket for IPv6", |_| make(Family::INET6, Kind::DGRAM)).may(proxy).optional(),
         probe("make a netlink socket", |_| make(Family::NETLINK, Kind::RAW)).optional(),
