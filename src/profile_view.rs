@@ -3,6 +3,7 @@
 mod facts;
 mod page;
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -25,13 +26,28 @@ pub struct View<'a> {
     supervisor: Option<Profile>,
     /// As in the audit log: a command's is that of its supervisor, which covers both.
     pub hash: String,
-    policy: &'a Policy,
+    policy: Cow<'a, Policy>,
+    /// What else decides its reach: the hosts, or an external server's grants.
+    granted: Vec<String>,
 }
 
 impl<'a> View<'a> {
-    /// `name` is a tool's or a profile's.
+    /// `name` is a tool's or a profile's, or `mcp.NAME` for an external server.
     pub fn of(name: &str, policy: &'a Policy) -> Result<View<'a>> {
-        let wanted = Tool::named(name).map_or(name, |tool| tool.profile);
+        let server = name.strip_prefix("mcp.").and_then(|name| policy.mcp.get_key_value(name));
+        let (wanted, policy, granted) = match (server, Tool::named(name).map_or(name, |tool| tool.profile)) {
+            (Some((name, server)), _) => {
+                ("mcp", Cow::Owned(policy.for_server(name)), vec![format!("mcp.{name} = {}", json!(server))])
+            }
+            (None, "mcp") => {
+                let each = |name| format!("shown with no grant; `bulkhead profiles show mcp.{name}` has that server's");
+                ("mcp", Cow::Owned(policy.for_server("NAME")), policy.mcp.keys().map(each).collect())
+            }
+            (None, name @ ("exec" | "proxy")) => {
+                (name, Cow::Borrowed(policy), vec![format!("network = {}", json!(policy.network))])
+            }
+            (None, name) => (name, Cow::Borrowed(policy), Vec::new()),
+        };
         let known = Profile::names().find(|known| *known == wanted);
         let profile = Profile::load(known.with_context(|| {
             format!("there is no tool or profile {name:?}; `bulkhead profiles list` names them all")
@@ -39,13 +55,19 @@ impl<'a> View<'a> {
         let is_a_tools = TOOLS.iter().any(|tool| tool.profile == profile.name);
         let others = Profile::names().filter(|_| !is_a_tools).map(Profile::load).collect::<Result<Vec<_>>>()?;
         let supervisor = others.into_iter().find(|other| other.supervises.as_ref() == Some(&profile.name));
-        Ok(View { hash: supervisor.as_ref().unwrap_or(&profile).hash(policy)?, profile, supervisor, policy })
+        Ok(View { hash: supervisor.as_ref().unwrap_or(&profile).hash(&policy)?, profile, supervisor, policy, granted })
     }
 
     /// The profile of the commands that it supervises.
     pub fn command(&self) -> Option<View<'a>> {
         let profile = self.profile.command.as_deref()?.clone();
-        Some(View { profile, supervisor: Some(self.profile.clone()), hash: self.hash.clone(), policy: self.policy })
+        Some(View {
+            profile,
+            supervisor: Some(self.profile.clone()),
+            hash: self.hash.clone(),
+            policy: self.policy.clone(),
+            granted: Vec::new(),
+        })
     }
 
     pub fn tools(&self) -> Vec<&'static str> {
@@ -69,7 +91,7 @@ impl<'a> View<'a> {
 
     /// The rights that it has here on the roots, or else those that it has anywhere else.
     pub fn rights(&self, on_roots: bool) -> BTreeSet<Right> {
-        let grants = self.grants().filter(|grant| grant.applies(self.policy));
+        let grants = self.grants().filter(|grant| grant.applies(&self.policy));
         let wanted = grants.filter(|grant| grant.paths.iter().any(|path| (path == "$roots") == on_roots));
         wanted.flat_map(|grant| grant.rights.iter().copied()).collect()
     }
@@ -82,14 +104,15 @@ impl<'a> View<'a> {
     }
 
     pub fn resolve(&self, grant: &Grant) -> Result<Vec<PathBuf>> {
-        self.profile.resolve(grant, self.policy)
+        self.profile.resolve(grant, &self.policy)
     }
 
     pub fn json(&self) -> Result<Value> {
         let mut value = json!(self.profile);
         (value["hash"], value["tools"]) = (json!(self.hash), json!(self.tools()));
+        value["granted"] = json!(self.granted);
         for (index, grant) in self.profile.grants.iter().enumerate() {
-            value["grants"][index]["applies"] = grant.applies(self.policy).into();
+            value["grants"][index]["applies"] = grant.applies(&self.policy).into();
             value["grants"][index]["resolved"] = json!(self.resolve(grant)?);
         }
         for (index, rule) in self.profile.rules.iter().enumerate() {
@@ -108,7 +131,10 @@ impl<'a> View<'a> {
     /// Its `open` entries and its settings, a line each.
     pub fn other_lines(&self) -> Vec<String> {
         let opens = self.profile.opens.iter().map(|open| format!("{}  # {}", opening(open), open.why));
-        opens.chain(self.settings().into_iter().map(|(name, value)| format!("{name} = {value}"))).collect()
+        opens
+            .chain(self.settings().into_iter().map(|(name, value)| format!("{name} = {value}")))
+            .chain(self.granted.clone())
+            .collect()
     }
 
     /// Each by its dotted name, such as `limits.open_files`. A command inherits its supervisor's limits.

@@ -113,6 +113,11 @@ impl Server {
             |error: anyhow::Error| Code::IoError.because(format!("no worker could be started: {error:#}; try again"));
         // The lock may have closed while the call was queued, and then no template is to start.
         Gate { server: &self.id, policy: &self.pool.policy, lease: &self.lease }.check(call.tool())?;
+        if let Some(name) = call.arguments().server().map(String::from) {
+            let (worker, stream) = self.call_external(&name, call, record)?;
+            self.front.tell(Notice::Started(id), Some(stream));
+            return Ok((worker, None));
+        }
         let Provision { briefing, mut fds, job } = self.provide(&call)?;
         record.profile_hash = Some(self.pool.prepare(call.tool(), &mut self.children).map_err(no_worker)?);
         record.job = job.as_ref().map(|job| job.id.to_string()).or(record.job.take());
@@ -133,7 +138,7 @@ impl Server {
 
     /// Hears what the worker of call `id` has to say, if anything.
     pub(crate) fn on_report(&mut self, id: CallId) {
-        match self.calls.running.get_mut(&id).map(|running| hear(&mut running.worker, &mut running.record)) {
+        match self.calls.running.get_mut(&id).map(|running| hear(&running.worker, &mut running.record)) {
             Some(Heard::Done(code)) => self.finish(id, End::Replied(code)),
             Some(Heard::Lost(end)) => self.finish(id, end),
             Some(Heard::Connect(socket)) => {
@@ -159,7 +164,7 @@ impl Server {
         self.pool.end_privileged(&mut self.children);
         for id in self.running_ids(|running| running.tool.needs_unlock()) {
             // One that finished just before it was ended is logged as what it was.
-            match self.calls.running.get_mut(&id).map(|running| hear_last(&mut running.worker, &mut running.record)) {
+            match self.calls.running.get_mut(&id).map(|running| hear_last(&running.worker, &mut running.record)) {
                 Some(Heard::Done(code)) => self.finish(id, End::Replied(code)),
                 _ => self.finish(id, End::Failed(why.clone())),
             }

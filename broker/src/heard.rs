@@ -25,7 +25,7 @@ pub enum Heard {
 }
 
 /// Takes at most one report, so that a flood of them delays nothing else.
-pub fn hear(worker: &mut Worker, record: &mut Record) -> Heard {
+pub fn hear(worker: &Worker, record: &mut Record) -> Heard {
     let lost = |what: &str| {
         let failure = Code::IoError.because(format!("the worker failed: {what}; try again, or tell the user"));
         Heard::Lost(End::Failed(failure))
@@ -51,7 +51,8 @@ pub fn hear(worker: &mut Worker, record: &mut Record) -> Heard {
             Heard::News
         }
         (Ok(Report::Exited { exit, keep }), Some(command)) => {
-            (command.exit, command.keep, worker.is_tidy) = (Some(exit), keep, true);
+            (command.exit, command.keep) = (Some(exit), keep);
+            worker.is_tidy.set(true);
             Heard::News
         }
         (Err(error), _) if error.kind() == io::ErrorKind::WouldBlock => Heard::Nothing,
@@ -61,7 +62,7 @@ pub fn hear(worker: &mut Worker, record: &mut Record) -> Heard {
 }
 
 /// All that a worker said before it was ended.
-pub fn hear_last(worker: &mut Worker, record: &mut Record) -> Heard {
+pub fn hear_last(worker: &Worker, record: &mut Record) -> Heard {
     loop {
         match hear(worker, record) {
             Heard::News => {}

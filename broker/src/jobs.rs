@@ -202,7 +202,7 @@ impl Server {
 
     pub(crate) fn on_job_report(&mut self, id: JobId) {
         let Some(live) = self.jobs.table.get_mut(&id).and_then(|job| job.live.as_mut()) else { return };
-        match (hear(&mut live.worker, &mut live.record), live.record.exit()) {
+        match (hear(&live.worker, &mut live.record), live.record.exit()) {
             (_, Some(exit)) if live.deadline.is_some() => self.end_job(id, &format!("terminated; {exit}")),
             (_, Some(exit)) => self.end_job(id, &exit.to_string()),
             (Heard::Nothing | Heard::News, None) => {}
@@ -227,5 +227,6 @@ impl Server {
     pub(crate) fn end_jobs(&mut self, ending: &str) {
         let live: Vec<_> = self.jobs.workers().map(|(id, _)| id).collect();
         live.into_iter().for_each(|id| self.end_job(id, ending));
+        self.end_externals(|_| true, ending);
     }
 }

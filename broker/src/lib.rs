@@ -10,6 +10,7 @@ pub mod config;
 pub mod control;
 pub mod desktop;
 mod dirs;
+mod externals;
 mod front;
 mod gate;
 mod heard;

@@ -1,5 +1,6 @@
 //! The templates, one for each profile in use, and the confined spares that wait for a call.
 
+use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -29,12 +30,22 @@ struct Template {
     link: Link,
 }
 
+impl Template {
+    fn start(profile: &Profile, policy: &Policy, roots: &[OwnedFd], children: &mut Children) -> Result<Rc<Template>> {
+        let (pid, link) = children.start(&["__template", &profile.name]).context("cannot start a template")?;
+        let roots: Vec<_> = roots.iter().filter(|_| profile.names_roots()).map(AsFd::as_fd).collect();
+        link.send(&Setup { profile: profile.name.clone(), policy: policy.clone() }, &roots)?;
+        Ok(Rc::new(Template { pid, link }))
+    }
+}
+
 /// Dropping it ends the process.
 pub struct Worker {
-    id: WorkerId,
+    /// `None` for a call that another worker serves.
+    id: Option<WorkerId>,
     pub link: Link,
     /// It has said that nothing of its command is left.
-    pub is_tidy: bool,
+    pub is_tidy: Cell<bool>,
     template: Rc<Template>,
     /// Another that lives at least as long, such as its proxy.
     pub needs: Option<Rc<Worker>>,
@@ -42,7 +53,16 @@ pub struct Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        let _ = self.template.link.send(&Order { end: Some((self.id, self.is_tidy)), start: None }, &[]);
+        if let Some(id) = self.id {
+            let _ = self.template.link.send(&Order { end: Some((id, self.is_tidy.get())), start: None }, &[]);
+        }
+    }
+}
+
+impl Worker {
+    /// Stands for one of the calls that `host` serves. That lives at least as long.
+    pub fn within(host: &Rc<Worker>, link: Link) -> Worker {
+        Worker { id: None, link, is_tidy: false.into(), template: host.template.clone(), needs: Some(host.clone()) }
     }
 }
 
@@ -104,13 +124,10 @@ impl Pool {
         if let Some(line) = self.lines.get(name) {
             return Ok(line.hash.clone());
         }
-        let (pid, link) = children.start(&["__template", name]).context("cannot start a template")?;
-        self.privileged.extend(is_privileged.then_some(pid));
         let profile = Profile::load(name)?;
-        let roots: Vec<_> = self.roots.iter().filter(|_| profile.names_roots()).map(AsFd::as_fd).collect();
-        link.send(&Setup { profile: profile.name.clone(), policy: self.policy.clone() }, &roots)?;
+        let template = Template::start(&profile, &self.policy, &self.roots, children)?;
+        self.privileged.extend(is_privileged.then_some(template.pid));
         let (wanted, hash) = (if self.keeps_spares { profile.spares } else { 0 }, profile.hash(&self.policy)?);
-        let template = Rc::new(Template { pid, link });
         self.lines.insert(name, Line { template, spares: VecDeque::new(), wanted, hash: hash.clone() });
         Ok(hash)
     }
@@ -121,6 +138,13 @@ impl Pool {
         // If it has died, the reason is on its link, where the caller looks next.
         let _ = worker.link.try_send(&Assignment { call: call.into_call(), briefing }, fds);
         Ok((worker, stream))
+    }
+
+    /// A privileged worker with a policy, and so a template, of its own.
+    pub fn start_apart(&mut self, profile: &str, policy: &Policy, children: &mut Children) -> Result<Worker> {
+        let template = Template::start(&Profile::load(profile)?, policy, &open_roots(policy)?, children)?;
+        self.privileged.push(template.pid);
+        Ok(order(&template, &mut self.last_worker)?.0)
     }
 
     /// A worker of a profile that has been prepared, and the other end of its content stream.
@@ -183,11 +207,18 @@ fn order(template: &Rc<Template>, last: &mut WorkerId) -> io::Result<(Worker, Ow
     }
     *last += 1;
     template.link.send(&Order { end: None, start: Some(*last) }, &[workers_link.as_fd(), workers_stream.as_fd()])?;
-    Ok((Worker { id: *last, link, is_tidy: false, template: template.clone(), needs: None }, stream.into()))
+    Ok((
+        Worker { id: Some(*last), link, is_tidy: false.into(), template: template.clone(), needs: None },
+        stream.into(),
+    ))
 }
 
 pub fn open_roots(policy: &Policy) -> Result<Vec<OwnedFd>> {
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let open = |path| fs::open(path, flags, Mode::empty()).with_context(|| format!("cannot open the root {path:?}"));
+    let open = |path: &std::path::Path| {
+        let fd = fs::open(path, flags, Mode::empty()).with_context(|| format!("cannot open the root {path:?}"))?;
+        anyhow::ensure!(bulkhead_sandbox::is_at(&fd, path), "a folder on the way to {path:?} has become a symlink");
+        Ok(fd)
+    };
     policy.roots.iter().map(|root| open(&root.path)).collect()
 }

@@ -28,6 +28,11 @@ pub struct Record {
     /// The job that the call starts, or is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<String>,
+    /// The external server that it is for, and that server's tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mcp_server: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mcp_tool: Option<String>,
     #[serde(flatten)]
     pub command: Option<CommandRecord>,
     /// The process that it signals.
@@ -71,6 +76,8 @@ impl Record {
             profile_hash: None,
             paths: Vec::new(),
             job: None,
+            mcp_server: None,
+            mcp_tool: None,
             command: None,
             pid: None,
             arrived: Instant::now(),
@@ -85,7 +92,17 @@ impl Record {
         if let Call::ProcessKill(args) = call {
             self.pid = Some(args.pid);
         }
-        self.command = call.arguments().command().and_then(|line| line.words().ok()).map(|words| CommandRecord {
+        self.mcp_server = call.arguments().server().map(|name| clip(name, 100));
+        if let Call::McpCall(args) = call {
+            self.mcp_tool = Some(clip(&args.tool, 200));
+        }
+        if let Some(Ok(words)) = call.arguments().command().map(|line| line.words()) {
+            self.describe_command(words, with_arguments);
+        }
+    }
+
+    pub fn describe_command(&mut self, words: Vec<&str>, with_arguments: bool) {
+        self.command = Some(CommandRecord {
             // A whole command line that was given as the program must not get into the log.
             program: clip(words[0].split(|c: char| c.is_whitespace() || c == '=').next().unwrap_or_default(), 1024),
             argv_sha256: hex::encode(Sha256::digest(words.join("\0") + "\0")),
@@ -101,6 +118,11 @@ impl Record {
     /// A third line for a background job, when it ends.
     pub fn close_job(self, audit: &mut Audit, ending: &str) {
         self.write(audit, Level::Info, "job ended", ending);
+    }
+
+    /// The line of an external server that has ended. It has the number of the call that started it.
+    pub fn close_server(self, audit: &mut Audit, ending: &str) {
+        Record { mcp_tool: None, ..self }.write(audit, Level::Info, "external server ended", ending);
     }
 
     pub fn close(self, audit: &mut Audit, outcome: Outcome) {

@@ -23,6 +23,7 @@ use crate::config::{self, Options};
 use crate::control::Listener;
 use crate::desktop::Desk;
 use crate::dirs::{self, Dirs};
+use crate::externals::Externals;
 use crate::front::Front;
 use crate::jobs::{JobId, Jobs};
 use crate::lease::Lease;
@@ -51,6 +52,7 @@ pub struct Server {
     pub(crate) calls: Calls,
     pub(crate) jobs: Jobs,
     pub(crate) desk: Desk,
+    pub(crate) externals: Externals,
     pub(crate) pool: Pool,
     pub(crate) front: Front,
     pub(crate) children: Children,
@@ -70,6 +72,7 @@ enum Event {
     Timer,
     Worker(CallId),
     Job(JobId),
+    External,
     Control,
     Front,
 }
@@ -107,6 +110,7 @@ impl Server {
             calls: Calls::default(),
             jobs: Jobs::default(),
             desk: Desk::default(),
+            externals: Externals::new(config.launches),
             scratch: None,
             challenge: None,
             stopping: None,
@@ -200,6 +204,7 @@ impl Server {
                     Event::Timer => self.timer_set_for = None,
                     Event::Worker(id) => self.on_report(id),
                     Event::Job(id) => self.on_job_report(id),
+                    Event::External => self.hear_externals(),
                     Event::Control => self.on_control(),
                     Event::Front => self.on_front()?,
                 }
@@ -227,6 +232,7 @@ impl Server {
         }
         watched
             .extend(self.jobs.workers().map(|(id, worker)| (Event::Job(id), PollFd::new(&worker.link, PollFlags::IN))));
+        watched.extend(self.externals.links().map(|link| (Event::External, PollFd::new(link, PollFlags::IN))));
         watched.extend(self.control.iter().flat_map(Listener::poll_fds).map(|fd| (Event::Control, fd)));
         watched.push((Event::Front, self.front.poll_fd()));
 

@@ -25,7 +25,7 @@ pub struct Handler(pub Arc<Broker>);
 /// The tools that a client is shown.
 pub fn tool_list(enabled: &[Capability]) -> Vec<model::Tool> {
     let describe = |tool: &Tool| {
-        let mut hints = ToolAnnotations::new().read_only(tool.read_only).open_world(false);
+        let mut hints = ToolAnnotations::new().read_only(tool.read_only).open_world(tool.profile == "mcp");
         hints.destructive_hint = (!tool.read_only).then_some(tool.destructive);
         model::Tool::new(tool.name, tool.description, (tool.schema)()).annotate(hints)
     };

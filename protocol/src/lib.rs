@@ -4,6 +4,7 @@
 pub mod args;
 pub mod command;
 pub mod desktop;
+pub mod external;
 mod failure;
 pub mod hosts;
 pub mod limits;

@@ -65,6 +65,11 @@ pub const PROXY_CONNECTIONS: usize = 512;
 /// How many hosts one command may reach, so that its audit line names them all.
 pub const HOSTS: usize = 200;
 
+/// How long an external server has for a call, unless the call says otherwise.
+pub const MCP_MS: u64 = 60_000;
+/// One message from an external server.
+pub const MCP_LINE_BYTES: usize = 16 * MB;
+
 pub const RUNNING_CALLS: usize = 64;
 pub const QUEUED_CALLS: usize = 512;
 

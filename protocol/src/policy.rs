@@ -8,6 +8,7 @@ use bincode::{Decode, Encode};
 use serde::Serialize;
 
 use crate::Capability;
+use crate::external::External;
 
 #[derive(Clone, Debug, Default, Encode, Decode, Serialize)]
 pub struct Policy {
@@ -23,6 +24,9 @@ pub struct Policy {
     /// Those of them that not even a profile's own list of system paths can grant.
     #[serde(skip)]
     pub private: Vec<PathBuf>,
+    /// For an external server, the workspace's roots: it has no part of them that is not granted by name.
+    #[serde(skip)]
+    pub withheld: Vec<PathBuf>,
     /// Single paths that are protected, such as the running binary.
     #[serde(skip)]
     pub anchored: Vec<PathBuf>,
@@ -30,6 +34,7 @@ pub struct Policy {
     pub unprotect: Vec<String>,
     pub exec: Exec,
     pub network: Network,
+    pub mcp: BTreeMap<String, External>,
     #[serde(skip)]
     pub git: Git,
     #[serde(skip)]
@@ -126,6 +131,7 @@ impl Policy {
             || lost(&old.exec.env, &self.exec.env)
             || lost(&old.network.allow, &self.network.allow)
             || lost(&old.network.local_ports, &self.network.local_ports)
+            || old.mcp.iter().any(|(name, old)| self.mcp.get(name).is_none_or(|new| !new.keeps_all_of(old)))
             || (old.exec.kill_any && !self.exec.kill_any)
     }
 

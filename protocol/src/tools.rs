@@ -26,6 +26,7 @@ pub enum Capability {
     Screen,
     Notify,
     Input,
+    Mcp,
 }
 
 impl Capability {
@@ -85,7 +86,8 @@ impl Tool {
     }
 
     pub fn needs_unlock(&self) -> bool {
-        !matches!(self.capability, None | Some(Capability::Read))
+        // Under the idle profile, a tool can only say what the policy is.
+        !matches!(self.capability, None | Some(Capability::Read)) && self.profile != "idle"
     }
 }
 
@@ -222,6 +224,13 @@ tools! {
         "Move a window.";
     "resize_window" ResizeWindow, Input, "input", Adds,
         "Resize a window.";
+
+    "mcp_list_servers" McpListServers, Mcp, "idle", Reads,
+        "List the external MCP servers, and what each may reach.";
+    "mcp_list_tools" McpListTools, Mcp, "mcp", Reads,
+        "List an external server's tools and their arguments.";
+    "mcp_call" McpCall, Mcp, "mcp", Changes,
+        "Call a tool of an external server, which runs in a sandbox of its own. Give it absolute paths.";
 }
 
 fn parse<T: DeserializeOwned>(given: Map<String, Value>) -> Result<T, Failure> {

@@ -14,7 +14,7 @@ pub mod sys;
 pub use environment::Environment;
 pub use privileges::{drop_privileges, leave_root};
 pub use profile::{Answer, Condition, Grant, Limits, Open, Opening, Profile, Right, Rule};
-pub use ruleset::{Plan, Ruleset, landlock_abi};
+pub use ruleset::{Plan, Ruleset, is_at, landlock_abi};
 pub use seccomp::{CommandFilters, Filters, syscall_name};
 
 /// Confines this process for good, under a profile that is granted no file.

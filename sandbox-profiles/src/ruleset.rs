@@ -40,6 +40,8 @@ pub struct Plan {
     paths: Vec<(PathBuf, Rights)>,
     roots: Rights,
     opens: Vec<Opening>,
+    /// An external server's grants may lie where an agent can swap a folder for a symlink at any moment.
+    is_exact: bool,
 }
 
 impl Plan {
@@ -48,6 +50,7 @@ impl Plan {
             paths: Vec::new(),
             roots: Rights::empty(),
             opens: profile.opens.iter().map(|open| open.what).collect(),
+            is_exact: policy.server().is_some(),
         };
         // A root may lie below a system folder, and must not come with it.
         let unnamed = policy.roots.iter().filter(|_| !profile.names_roots()).map(|root| root.path.clone());
@@ -65,7 +68,7 @@ impl Plan {
                         if grant.make {
                             let _ = DirBuilder::new().recursive(true).mode(0o700).create(&path);
                         }
-                        plan.add(&path, rights, policy, &holes, own_place(written, &policy.places).is_some());
+                        plan.add(&path, rights, policy, &holes, written);
                     }
                 }
             }
@@ -74,15 +77,21 @@ impl Plan {
     }
 
     /// A path that is not there grants nothing, which only ever narrows the profile.
-    fn add(&mut self, path: &Path, rights: Rights, policy: &Policy, holes: &[PathBuf], is_own: bool) {
+    fn add(&mut self, path: &Path, rights: Rights, policy: &Policy, holes: &[PathBuf], written: &str) {
         let Ok(real) = std::fs::canonicalize(path) else { return };
+        let is_named = self.is_exact && written == "$exec.read";
+        if is_named && real != path {
+            return;
+        }
+        let withheld = if is_named { &[] } else { &policy.withheld[..] };
         // What lies in a root may have been made a symlink by the agent, and has the root's rights.
-        let is_barred =
-            |path: &Path| policy.is_reachable(path) || policy.private.iter().any(|private| path.starts_with(private));
-        if is_own {
+        let is_barred = |path: &Path| {
+            policy.is_reachable(path) || policy.private.iter().chain(withheld).any(|hole| path.starts_with(hole))
+        };
+        if own_place(written, &policy.places).is_some() {
             self.paths.push((real, rights));
         } else if !is_barred(path) && !is_barred(&real) {
-            self.paths.extend(around(&real, holes).into_iter().map(|part| (part, rights)));
+            self.paths.extend(around(&real, &[holes, withheld].concat()).into_iter().map(|part| (part, rights)));
         }
     }
 
@@ -113,12 +122,19 @@ impl Plan {
         let mut ruleset = handled.create()?;
         roots.into_iter().try_for_each(|root| allow(&mut ruleset, abi, root.as_fd(), self.roots))?;
         for (path, rights) in &self.paths {
-            if let Ok(fd) = fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty()) {
+            if let Ok(fd) = fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
+                && (!self.is_exact || is_at(&fd, path))
+            {
                 allow(&mut ruleset, abi, fd.as_fd(), *rights).with_context(|| format!("cannot grant {path:?}"))?;
             }
         }
         Option::from(ruleset).map(Ruleset).context("the kernel made no Landlock ruleset")
     }
+}
+
+/// Whether `fd` was reached through no symlink, given that `path` had none.
+pub fn is_at(fd: &OwnedFd, path: &Path) -> bool {
+    std::fs::read_link(format!("/proc/self/fd/{}", fd.as_raw_fd())).is_ok_and(|found| found == path)
 }
 
 /// `path`, or the entries of its folder that start as it does, if it ends in `*`.
@@ -152,7 +168,7 @@ impl Ruleset {
 
     /// Lets a socket be made below `folder`, and allows nothing else.
     pub fn for_socket_in(folder: impl AsFd) -> Result<Ruleset> {
-        Plan { paths: Vec::new(), roots: AccessFs::MakeSock.into(), opens: Vec::new() }.build([folder])
+        Plan { paths: Vec::new(), roots: AccessFs::MakeSock.into(), opens: Vec::new(), is_exact: false }.build([folder])
     }
 
     /// Confines this thread and all that it starts. The descriptor goes, since whoever holds it

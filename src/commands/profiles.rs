@@ -3,8 +3,8 @@ use std::io::{Write, stdout};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use bulkhead_protocol::TOOLS;
 use bulkhead_protocol::policy::Policy;
+use bulkhead_protocol::{TOOLS, Tool};
 use bulkhead_sandbox::Profile;
 use serde_json::{Value, json};
 
@@ -29,7 +29,7 @@ enum What {
     List(Flags),
     /// Every rule of a tool's profile, with its reason
     Show {
-        /// A tool, or a profile such as `front`
+        /// A tool, or a profile such as `front`, or `mcp.NAME` for an external server
         tool: String,
         #[command(flatten)]
         flags: Flags,
@@ -71,25 +71,26 @@ impl Profiles {
     }
 }
 
-/// A row for each tool, a second for its commands, and one for each profile that no tool names.
+/// A row for each tool and external server, a second for its commands, and one for each profile that no tool names.
 fn list(policy: &Policy) -> Result<(Value, String)> {
     let mut views = Vec::new();
-    for tool in TOOLS {
-        let view = View::of(tool.name, policy)?;
+    let servers = policy.mcp.keys().map(|name| (format!("mcp.{name}"), Tool::named("mcp_call")));
+    for (name, tool) in TOOLS.iter().map(|tool| (tool.name.to_owned(), Some(tool))).chain(servers) {
+        let view = View::of(&name, policy)?;
         let command = view.command();
-        views.extend([view].into_iter().chain(command).map(|view| (Some(tool), view)));
+        views.extend([view].into_iter().chain(command).map(|view| (Some(name.clone()), tool, view)));
     }
     for name in Profile::names() {
-        if views.iter().all(|(_, view)| view.profile.name != name) {
-            views.push((None, View::of(name, policy)?));
+        if views.iter().all(|(.., view)| view.profile.name != name) {
+            views.push((None, None, View::of(name, policy)?));
         }
     }
-    let rights: BTreeSet<_> = views.iter().flat_map(|(_, view)| &view.rights(true) | &view.rights(false)).collect();
+    let rights: BTreeSet<_> = views.iter().flat_map(|(.., view)| &view.rights(true) | &view.rights(false)).collect();
     let heads = ["tool", "profile", "state"].map(String::from).into_iter();
     let mut table: Vec<Vec<_>> =
         vec![heads.chain(rights.iter().map(word)).chain(CALLS.map(|(head, _)| head.into())).collect()];
     let mut rows = Vec::new();
-    for (tool, view) in &views {
+    for (name, tool, view) in &views {
         let (roots, elsewhere) = (view.rights(true), view.rights(false));
         let state = match tool {
             Some(tool) if !tool.is_listed(&policy.capabilities) => "off",
@@ -104,10 +105,10 @@ fn list(policy: &Policy) -> Result<(Value, String)> {
             (false, false) => ".",
         });
         let calls = CALLS.map(|(_, call)| if view.may_call(call) { "yes" } else { "." });
-        let first = [tool.map_or("-", |tool| tool.name), &view.profile.name, state];
+        let first = [name.as_deref().unwrap_or("-"), &view.profile.name, state];
         table.push(first.into_iter().chain(granted).chain(calls).map(String::from).collect());
         let mut row = json!({
-            "tool": tool.map(|tool| tool.name), "capability": tool.map(|tool| tool.capability), "state": state,
+            "tool": name, "capability": tool.map(|tool| tool.capability), "state": state,
             "profile": view.profile.name, "hash": view.hash, "roots": roots, "elsewhere": elsewhere,
         });
         CALLS.iter().for_each(|(head, call)| row[head] = view.may_call(call).into());

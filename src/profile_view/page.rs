@@ -34,7 +34,7 @@ impl View<'_> {
         for grant in &self.profile.grants {
             let rights: Vec<_> = grant.rights.iter().map(word).collect();
             let rights = if rights.is_empty() { "no right".into() } else { rights.join(", ") };
-            let here = if grant.applies(self.policy) { "" } else { " (so not here)" };
+            let here = if grant.applies(&self.policy) { "" } else { " (so not here)" };
             writeln!(out, "  {rights}{}{here}  # {}", terms(grant), grant.why)?;
             let (plain, placeholders) =
                 grant.paths.iter().cloned().partition::<Vec<_>, _>(|path| path.starts_with('/'));

@@ -10,6 +10,7 @@ mod desktop;
 mod init;
 mod lifecycle;
 mod lock;
+mod mcp;
 mod network;
 mod proof;
 mod protocol;

@@ -54,7 +54,7 @@ fn revision_2026_needs_no_handshake_and_hears_of_a_reload() {
 fn schemas_are_flat_and_tools_are_annotated() {
     let world = World::new();
     let listed = world
-        .serve(&["--enable", "write,delete,exec,background,host-processes,screen,notify,input"])
+        .serve(&["--enable", "write,delete,exec,background,host-processes,screen,notify,input,mcp"])
         .request("tools/list", json!({}));
     let tools = listed["result"]["tools"].as_array().unwrap();
     assert_eq!(tools.len(), bulkhead_protocol::TOOLS.len());

@@ -80,16 +80,13 @@ pub fn list(deny: &[PathBuf], roots: &[Root], config_file: &Path, dirs: &Dirs) -
     Ok(Denied { all: [firm, system].concat(), private })
 }
 
-/// The single paths to protect, of those that lie in a root.
-pub fn anchored(git_files: Vec<PathBuf>, roots: &[Root], home: &Path) -> Vec<PathBuf> {
+/// The single paths to protect, of those that lie where a call or an external server can write.
+pub fn anchored(git_files: Vec<PathBuf>, writable: &[&PathBuf], home: &Path) -> Vec<PathBuf> {
     let started = STARTED_UNASKED.split_whitespace().map(|path| home.join(path));
     // After an upgrade the kernel marks the path, which the next server is still started by.
     let binary = std::env::current_exe().map(|path| path.to_string_lossy().trim_end_matches(" (deleted)").into());
     // Each of the two programs starts the other from beside itself.
     let remote = std::env::current_exe().map(|path| path.with_file_name("bulkhead-remote"));
     let paths = git_files.into_iter().chain(started).chain(binary).chain(remote);
-    paths
-        .flat_map(|path| spellings(&path))
-        .filter(|path| roots.iter().any(|root| path.starts_with(&root.path)))
-        .collect()
+    paths.flat_map(|path| spellings(&path)).filter(|path| writable.iter().any(|tree| path.starts_with(tree))).collect()
 }

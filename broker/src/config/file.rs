@@ -13,6 +13,7 @@ use bulkhead_protocol::policy::{Network, expand_home};
 use serde::Deserialize;
 
 use super::roots::real;
+use super::servers::{Name, ServerTable};
 
 /// The whole file, or one `[workspace."PATH"]` table of it.
 #[derive(Default, Deserialize)]
@@ -25,6 +26,7 @@ pub struct Layer {
     pub unprotect: Option<Vec<Glob>>,
     pub exec: ExecTable,
     pub network: NetworkTable,
+    pub mcp: BTreeMap<Name, ServerTable>,
     pub audit: AuditTable,
     pub roots: Vec<FullPath>,
     pub workspace: BTreeMap<FullPath, Layer>,
@@ -123,6 +125,7 @@ impl Layer {
         self.deny.extend(upper.deny);
         self.protect.extend(upper.protect);
         self.roots.extend(upper.roots);
+        self.mcp.extend(upper.mcp);
         cover(&mut self.enable, upper.enable);
         cover(&mut self.unprotect, upper.unprotect);
         cover(&mut self.exec.allow, upper.exec.allow);

@@ -7,6 +7,7 @@ mod file;
 mod git;
 mod grants;
 mod roots;
+mod servers;
 
 use std::collections::BTreeMap;
 use std::fs::OpenOptions;
@@ -28,6 +29,7 @@ use file::{ExecTable, Host, Layer, NetworkTable};
 pub use grants::Grants;
 pub use roots::foreign_root;
 use roots::real;
+pub use servers::Launch;
 
 /// What the flags and the `BULKHEAD_*` variables say.
 #[derive(Clone, Debug, Default)]
@@ -56,6 +58,7 @@ impl Default for AuditSettings {
 pub struct Config {
     pub policy: Policy,
     pub audit: AuditSettings,
+    pub launches: BTreeMap<String, Launch>,
 }
 
 /// It only reads. `server` names the scratch folder.
@@ -78,6 +81,7 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
     let ceiling = ceiling::read()?;
     if let Some(ceiling) = &ceiling {
         ceiling::lower(&mut layer, ceiling, &dirs.home);
+        ceiling::lower_servers(&mut layer, ceiling, &roots, &dirs.home);
     }
 
     let capabilities = layer.capabilities();
@@ -94,13 +98,15 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
     let private = real(&dirs.cache);
     let workspace = roots.first().map_or(Path::new(""), |root| &root.path);
     let globs = |globs: Vec<file::Glob>| globs.into_iter().map(|glob| glob.0).collect();
-    let runs_commands = capabilities.iter().any(|capability| capability.runs_commands());
-    let policy = Policy {
+    let runs_commands = capabilities.iter().any(|capability| capability.runs_commands()) || !layer.mcp.is_empty();
+    let mut policy = Policy {
         capabilities,
         deny,
         denied: denied.all,
         private: denied.private,
-        anchored: denied::anchored(git_files, &roots, &dirs.home),
+        anchored: Vec::new(),
+        withheld: Vec::new(),
+        mcp: BTreeMap::new(),
         protect: globs(layer.protect),
         unprotect: globs(layer.unprotect.unwrap_or_default()),
         exec: Exec {
@@ -123,6 +129,10 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
         },
         roots,
     };
+    let launches = servers::add(layer.mcp, &mut policy, &path, dirs);
+    let writable =
+        policy.roots.iter().map(|root| &root.path).chain(policy.mcp.values().flat_map(|server| &server.write));
+    policy.anchored = denied::anchored(git_files, &writable.collect::<Vec<_>>(), &dirs.home);
     let in_a_root = roots::spellings(&path).iter().any(|path| policy.in_a_root(path));
     ensure!(
         !(is_stored && in_a_root),
@@ -136,7 +146,7 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
         keep_days: layer.audit.keep_days.unwrap_or(defaults.keep_days),
         keep_mb: layer.audit.keep_mb.unwrap_or(defaults.keep_mb),
     };
-    Ok(Config { policy, audit })
+    Ok(Config { policy, audit, launches })
 }
 
 /// Whether `text` would do as a configuration file.

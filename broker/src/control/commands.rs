@@ -109,6 +109,7 @@ impl Server {
         );
         config::make_places(&self.dirs, &config.policy)?;
         self.make_scratch(&config.policy)?;
+        let before = self.pool.policy.clone();
         self.pool.change_policy(config.policy)?;
         self.audit.settings = config.audit;
         if narrows {
@@ -117,6 +118,7 @@ impl Server {
                 "ended, since the user narrowed the policy",
             );
         }
+        self.renew_externals(&before, config.launches);
         self.note(Level::Info, "reloaded", json!({ "policy": self.pool.policy }));
         self.front.tell(Notice::Enabled(self.pool.policy.capabilities.clone()), None);
         self.warm_up();

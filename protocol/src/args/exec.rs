@@ -64,6 +64,10 @@ pub struct CommandLine<'a> {
 }
 
 impl<'a> CommandLine<'a> {
+    pub fn of(argv: &'a [String]) -> CommandLine<'a> {
+        CommandLine { argv: Some(argv), cmd: None, cwd: None, env: None }
+    }
+
     /// The program and its arguments; never empty.
     pub fn words(&self) -> Result<Vec<&'a str>, Failure> {
         let words = match (self.argv, self.cmd) {

@@ -22,11 +22,13 @@ macro_rules! arguments {
 
 mod desktop;
 mod exec;
+mod mcp;
 mod read;
 mod write;
 
 pub use desktop::*;
 pub use exec::*;
+pub use mcp::*;
 pub use read::*;
 pub use write::*;
 
@@ -49,6 +51,11 @@ pub trait Arguments {
 
     /// The command that it starts.
     fn command(&self) -> Option<CommandLine<'_>> {
+        None
+    }
+
+    /// The external server that answers it.
+    fn server(&self) -> Option<&str> {
         None
     }
 

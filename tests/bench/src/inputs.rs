@@ -134,3 +134,6 @@ pub static AUDIT: Input = Input {
         done
     "#,
 };
+
+/// Empty. It is the one workspace that has a network and an external server.
+pub static CONNECTED: Input = Input { name: "connected", needs: &[], script: "" };

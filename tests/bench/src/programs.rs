@@ -16,11 +16,11 @@ use crate::mcp::Mcp;
 use crate::row::Sample;
 
 const CACHE_VARIABLE: &str = "BULKHEAD_BENCH_CACHE";
-const ALLOWED_PROGRAMS: &str = "cargo,cat,git,head,sleep,tar,true";
+const ALLOWED_PROGRAMS: &str = "cargo,cat,curl,git,head,sleep,tar,true";
 /// The X display that the desktop rows start.
 pub const DISPLAY: &str = ":187";
 pub const USUAL_CAPABILITIES: &str = "write,delete,exec";
-pub const EVERY_CAPABILITY: &str = "write,delete,exec,background,host-processes";
+pub const EVERY_CAPABILITY: &str = "write,delete,exec,background,host-processes,mcp";
 
 pub fn cache() -> &'static Path {
     static CACHE: LazyLock<PathBuf> = LazyLock::new(|| std::env::var_os(CACHE_VARIABLE).unwrap_or_default().into());

@@ -48,7 +48,7 @@ impl Home<'_> {
         Ok(place)
     }
 
-    fn top(&self) -> Result<Place, Errno> {
+    pub fn top(&self) -> Result<Place, Errno> {
         self.boundary.walk(&self.boundary.policy().places.private_home, Follow::No, |_| None).map_err(|_| Errno::NOENT)
     }
 

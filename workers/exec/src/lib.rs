@@ -10,6 +10,7 @@ mod ledger;
 mod output;
 mod program;
 mod running;
+mod service;
 mod siblings;
 mod spool;
 mod streams;
@@ -23,6 +24,7 @@ use bulkhead_paths::Boundary;
 use bulkhead_sandbox::{CommandFilters, Plan, Profile, Ruleset};
 use rustix::fs::{self, Mode, OFlags};
 
+pub use service::{Handle, Notes, Pipes, Service};
 pub use tools::{Afterwards, Supervisor};
 
 /// What a template works out once, for all of its supervisors.

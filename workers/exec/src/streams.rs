@@ -46,6 +46,14 @@ impl Streams {
         Ok((Streams { outputs, ..Default::default() }, [stdin, stdout, stderr]))
     }
 
+    /// Only standard error is kept. Our ends of the input and the output are the caller's.
+    pub fn conversation() -> io::Result<((Streams, Stdio), [OwnedFd; 2])> {
+        let (stdin, input) = pipe_with(PipeFlags::CLOEXEC)?;
+        let (mut streams, stdio) = Streams::pipes(None, Some(stdin))?;
+        let (_, output) = streams.outputs.remove(0);
+        Ok(((streams, stdio), [input, output]))
+    }
+
     pub fn terminal(text: Option<String>, input: Option<OwnedFd>) -> io::Result<(Streams, Stdio)> {
         let (master, terminal) = open_terminal()?;
         let mut modes = termios::tcgetattr(&terminal)?;

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use bulkhead_paths::{Boundary, Follow};
+use bulkhead_protocol::args::CommandLine;
 use bulkhead_protocol::command::{Charter, Exit};
 use bulkhead_protocol::limits::{RESULT_BYTES, RUN_MAX_MS, RUN_MS};
 use bulkhead_protocol::messages::Report;
@@ -31,10 +32,10 @@ pub type Afterwards = Box<dyn FnOnce() -> std::io::Result<()>>;
 /// A worker that is ready for a command: its child is forked and filtered, and is being listened to.
 pub struct Supervisor {
     commands: &'static Commands,
-    boundary: &'static Boundary,
+    pub(crate) boundary: &'static Boundary,
     broker: &'static Link,
     child: Child,
-    shared: Shared,
+    pub(crate) shared: Shared,
     exits: SignalFd,
 }
 
@@ -77,11 +78,12 @@ impl Supervisor {
             Spool(fds.next().ok_or_else(|| Code::IoError.because("the command came without its spool"))?.into());
         let text = call.arguments_mut().contents().pop().map(|content| std::mem::take(&mut content.0));
         let job = charter.job.clone();
+        let line = call.arguments().command().ok_or_else(|| Code::Unsupported.because("this call has no command"))?;
         match &call {
             Call::ProcessStart(args) => {
                 let streams = if args.pty == Some(true) { Streams::terminal } else { Streams::pipes };
                 let streams = streams(text, fds.next()).map_err(failed("connect"))?;
-                let mut running = self.launch(&call, charter, streams, spool, args.timeout_ms)?;
+                let mut running = self.launch(line, charter, streams, spool, args.timeout_ms)?;
                 let watch = move || {
                     running.watch().and_then(|exit| running.broker.send(&Report::Exited { exit, keep: true }, &[]))
                 };
@@ -99,7 +101,7 @@ impl Supervisor {
                     Err(_) => (Streams::pipes(text, None), Some(limit)),
                 };
                 let is_attached = charter.attached;
-                let mut running = self.launch(&call, charter, streams.map_err(failed("connect"))?, spool, limit)?;
+                let mut running = self.launch(line, charter, streams.map_err(failed("connect"))?, spool, limit)?;
                 let exit = running.watch().map_err(failed("watch"))?;
                 let (text, keep) = match is_attached {
                     true => running.spool.notes().map(|(refusals, _)| (refusals, false)),
@@ -120,27 +122,30 @@ impl Supervisor {
         }
     }
 
-    fn without_proxy(&self, mut fds: Vec<OwnedFd>) -> Vec<OwnedFd> {
+    pub(crate) fn without_proxy(&self, mut fds: Vec<OwnedFd>) -> Vec<OwnedFd> {
         self.shared.lock().use_proxy(fds.pop_if(|_| !self.boundary.policy().network.allow.is_empty()));
         fds
     }
 
-    fn launch(
+    pub(crate) fn launch(
         self,
-        call: &Call,
+        line: CommandLine,
         charter: Charter,
         (streams, stdio): (Streams, Stdio),
         spool: Spool,
         limit: Option<u64>,
     ) -> Result<Running, Failure> {
         let Supervisor { commands, boundary, broker, child, shared, exits } = self;
-        let line = call.arguments().command().ok_or_else(|| Code::Unsupported.because("this call has no command"))?;
+        let home = Home { boundary, shared: &commands.shared };
         let argv: Vec<String> = line.words()?.into_iter().map(String::from).collect();
-        let place = boundary.resolve(line.cwd.unwrap_or("."), Follow::Yes)?;
+        let place = match boundary.policy().server() {
+            Some(_) => home.top().map_err(|error| Failure::io("enter", "its home", error))?,
+            None => boundary.resolve(line.cwd.unwrap_or("."), Follow::Yes)?,
+        };
         let cwd = place.enter().map_err(|error| Failure::io("enter `cwd`", &boundary.show(place.path()), error))?;
         let env = environment::build(&commands.profile.environment, boundary.policy(), charter.env, line.env)?;
         let program = program::find(boundary, &charter.program, &argv[0], cwd.path())?;
-        Home { boundary, shared: &commands.shared }.prepare().map_err(failed("prepare a home for"))?;
+        home.prepare().map_err(failed("prepare a home for"))?;
         if streams.is_terminal {
             shared.lock().terminals.adopt(&stdio[0]);
         }

@@ -7,6 +7,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use bulkhead_async_link::AsyncLink;
 use bulkhead_protocol::hosts::{Destination, Permit, Rule, Visit};
 use bulkhead_protocol::limits::{CONTROL_CENTER_PORTS, HOSTS};
 use bulkhead_protocol::policy::Network;
@@ -16,8 +17,8 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::address::is_public;
+use crate::dial;
 use crate::resolve::Resolver;
-use crate::{AsyncLink, dial};
 
 /// Behind the operator's proxy there is often no DNS at all, and then the name is left to that proxy.
 const GLANCE: Duration = Duration::from_secs(1);

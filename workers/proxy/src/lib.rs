@@ -2,7 +2,6 @@
 //! it each connection. It trusts the broker's permit, and nothing that arrives on a socket.
 
 mod address;
-mod async_link;
 mod decide;
 mod dial;
 mod http;
@@ -14,6 +13,7 @@ use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use bulkhead_async_link::AsyncLink;
 use bulkhead_protocol::hosts::{Handover, Permit};
 use bulkhead_protocol::limits::PROXY_CONNECTIONS;
 use bulkhead_protocol::wire::Link;
@@ -21,7 +21,6 @@ use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::task::{LocalSet, spawn_local};
 
-pub use async_link::AsyncLink;
 use decide::Proxy;
 use resolve::Resolver;
 

@@ -20,6 +20,7 @@ pub fn dispatch(
             Some(Capability::Read) | None => bulkhead_read::serve(boundary, call),
             Some(Capability::Write | Capability::Delete) => bulkhead_write::serve(boundary, call, &briefing),
             Some(Capability::Exec | Capability::Background) => bulkhead_exec::jobs::serve(call, briefing, lent.pop()),
+            Some(Capability::Mcp) => Ok(bulkhead_mcp::servers(boundary.policy())),
             Some(Capability::HostProcesses) => bulkhead_processes::serve(boundary.policy(), call),
             Some(Capability::Screen | Capability::Notify | Capability::Input) => {
                 Err(Code::IoError.because("the call came without its desktop"))

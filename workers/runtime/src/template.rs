@@ -28,6 +28,7 @@ pub fn run(handler: Handler) -> Result<()> {
 pub fn run_profile(profile: &str) -> Result<()> {
     run_for(match profile {
         "proxy" => Life::Resident(|_, broker| bulkhead_proxy::serve(broker)),
+        "mcp" => Life::Resident(bulkhead_mcp::serve),
         _ => Life::Call(crate::dispatch),
     })
 }

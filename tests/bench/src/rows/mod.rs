@@ -2,6 +2,7 @@
 
 mod commands;
 mod desktop;
+mod network;
 mod reading;
 mod remote;
 mod server;
@@ -11,10 +12,18 @@ use crate::row::{Role, Row};
 use crate::target::Limit;
 
 pub fn all() -> Vec<Row> {
-    [server::rows(), reading::rows(), writing::rows(), commands::rows(), desktop::rows(), remote::rows()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        server::rows(),
+        reading::rows(),
+        writing::rows(),
+        commands::rows(),
+        desktop::rows(),
+        network::rows(),
+        remote::rows(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 /// A row with a large input, on which no tool may be much slower than its plain command.

@@ -180,10 +180,13 @@ impl Trap<'_> {
             let act = format!("{verb} {}", quote(path));
             let is_routine = ["/dev", "/proc", "/sys"].iter().any(|kernels| path.starts_with(kernels))
                 || path.iter().any(|name| name == "__pycache__");
+            let ungranted =
+                |name| format!("it is not granted; the user can add a folder to `write` under [mcp.{name}]");
+            let why = self.boundary.policy().server().map_or(OUTSIDE.into(), ungranted);
             if is_routine {
-                self.refuse_routine(act, OUTSIDE)
+                self.refuse_routine(act, why)
             } else {
-                self.refuse(act, OUTSIDE)
+                self.refuse(act, why)
             };
         }
         Halt::Pass

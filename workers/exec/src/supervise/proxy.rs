@@ -22,7 +22,7 @@ pub fn is_address(address: SocketAddr) -> bool {
 
 /// `wanted` is the proxy's address, in the socket's family.
 pub(super) fn hand_over(proxy: &Link, socket: &OwnedFd, wanted: SocketAddr) -> Result<(), Errno> {
-    let accept = || {
+    let accept = || -> io::Result<_> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let connected = connect(socket, &SocketAddr::new(wanted.ip(), listener.local_addr()?.port()).into());
         if connected.is_err_and(|errno| errno != Errno::INPROGRESS) {
@@ -38,7 +38,7 @@ pub(super) fn hand_over(proxy: &Link, socket: &OwnedFd, wanted: SocketAddr) -> R
             }
         }
     };
-    accept().unwrap_or_else(|_: io::Error| Err(Errno::CONNREFUSED))
+    accept().unwrap_or(Err(Errno::CONNREFUSED))
 }
 
 impl State {

@@ -87,7 +87,7 @@ fn command(profile: &str) -> bool {
 }
 
 fn supervisor(profile: &str) -> bool {
-    profile == "exec"
+    matches!(profile, "exec" | "mcp")
 }
 
 /// A command, and the supervisor that acts for it.
