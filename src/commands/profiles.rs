@@ -120,7 +120,7 @@ fn list(policy: &Policy) -> Result<(Value, String)> {
         format!("{}\n", cells.trim_end())
     };
     let key = "\nR: in the roots   +: elsewhere; `bulkhead profiles show` says where\n\
-        A tool with two rows has a supervisor, the first, and a command. The supervisor makes the command's changes in\n\
+        Of a tool's two rows, the first is its worker and the second what that starts. `exec` makes a command's changes in\n\
         the roots, if `write` and `delete` are enabled.\n";
     Ok((rows.into(), table.iter().map(line).collect::<String>() + key))
 }
