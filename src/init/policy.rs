@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use bulkhead_broker::config::Grants;
 use bulkhead_protocol::Capability::{self, Background, Delete, Exec, Write};
 
 use super::receipt::Addition;
@@ -29,10 +30,12 @@ pub fn propose(project: &Project, plan: &mut Plan) -> Result<()> {
     let table = edit.workspace(root, home)?;
     // A table's `enable` would override the `disable` of one above it.
     let disabled = edit.layers(root, home, &["disable"]).concat();
+    let in_force = Grants::of(&edit.text(), Some(root), home)?.capabilities;
     for (names, mut items) in wanted(project, &disabled)? {
         let key = [&["workspace", &table], names].concat();
         // Roots add up. Any other list replaces the one above it, and so has to repeat that.
-        let above = edit.layers(root, home, names).pop().filter(|_| names != ["roots"]).unwrap_or_default();
+        let mut above = edit.layers(root, home, names).pop().filter(|_| names != ["roots"]).unwrap_or_default();
+        above.retain(|item| names != ["enable"] || in_force.iter().any(|capability| capability.to_string() == *item));
         let own = edit.list(&key);
         let held = own.as_ref().unwrap_or(&above);
         items.retain(|item| !held.contains(item));

@@ -85,6 +85,17 @@ fn the_users_settings_are_kept_and_undo_restores_the_very_bytes() {
 }
 
 #[test]
+fn a_capability_that_is_both_enabled_and_disabled_stays_off() {
+    let world = World::new();
+    let mine = "enable = ['delete', 'host-processes', 'write']\ndisable = ['delete', 'host-processes']\n";
+    world.configure(mine);
+    accept(&world, &[]);
+    assert_has(&workspace_info(&world), "capabilities: read, write, exec, background\n");
+    accept(&world, &["--undo"]);
+    assert_eq!(config(&world), mine);
+}
+
+#[test]
 fn undo_leaves_what_the_user_added_since_and_reaches_a_running_server() {
     let world = World::new();
     accept(&world, &[]);
