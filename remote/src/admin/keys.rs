@@ -1,6 +1,7 @@
 //! What an administrator keeps of a Zone. None of it but the URL's hash ever reaches the relay.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -66,21 +67,39 @@ impl Keys {
         Ok(Grant { signature: *self.pair()?.sk.sign(grant.signed_bytes(), None), ..grant })
     }
 
-    /// `wanted` is what the administrator typed, and `device` what the relay says that it is.
-    pub fn check_name(&self, wanted: &str, Device { id, name, .. }: &Device) -> Result<()> {
-        let Some(known) = self.names.get(name).filter(|_| name.as_ref() == wanted) else { return Ok(()) };
+    /// Those of every Zone on this machine.
+    fn all(dirs: &Dirs) -> Result<Vec<Keys>> {
+        let entries = match std::fs::read_dir(stored::path(dirs, "zones")) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries?.collect::<Result<Vec<_>, _>>()?,
+        };
+        let zones = entries.iter().filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".json")?.parse().ok());
+        zones.map(|zone| Keys::load(dirs, &zone)).collect()
+    }
+}
+
+/// `wanted` is what the administrator typed, and `device` what the relay says that it is. Every Zone's
+/// names count, since it is also the relay that says in which Zone the device is.
+pub fn check_name(dirs: &Dirs, wanted: &str, Device { id, name, .. }: &Device) -> Result<()> {
+    if name.as_ref() != wanted {
+        return Ok(());
+    }
+    for known in Keys::all(dirs)?.iter().filter_map(|keys| keys.names.get(name)) {
         ensure!(
             known == id,
             "{name} was {known}, and the relay now says {id}. If `bulkhead-remote status` on that machine agrees, \
              confirm with `admin rename {id} {name}`"
         );
-        Ok(())
     }
+    Ok(())
+}
 
-    pub fn pin(mut self, dirs: &Dirs, name: &Name, id: &DeviceId) -> Result<()> {
-        match self.names.insert(name.clone(), id.clone()) {
-            Some(before) if before == *id => Ok(()),
-            _ => self.save(dirs),
+/// From now on `name` means this device, in every Zone.
+pub fn pin(dirs: &Dirs, name: &Name, id: &DeviceId) -> Result<()> {
+    for mut keys in Keys::all(dirs)? {
+        if keys.names.insert(name.clone(), id.clone()).as_ref() != Some(id) {
+            keys.save(dirs)?;
         }
     }
+    Ok(())
 }

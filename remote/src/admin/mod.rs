@@ -144,10 +144,9 @@ impl Session {
             }
             Command::Rename { device: wanted, name } => {
                 let device = self.find(&wanted)?;
-                let keys = device.zone.as_ref().map(|zone| Keys::find(&self.dirs, zone)).transpose()?.flatten();
-                keys.iter().try_for_each(|keys| keys.check_name(&wanted, &device))?;
+                keys::check_name(&self.dirs, &wanted, &device)?;
                 self.ask::<()>(AdminRequest::Rename { device: device.id.clone(), name: name.clone() })?;
-                keys.into_iter().try_for_each(|keys| keys.pin(&self.dirs, &name, &device.id))?;
+                keys::pin(&self.dirs, &name, &device.id)?;
                 format!("{} is now called {name}.", device.id)
             }
             Command::Revoke { device } => {
@@ -168,15 +167,16 @@ impl Session {
         let device = self.find(wanted)?;
         let keys =
             Keys::load(&self.dirs, device.zone.as_ref().with_context(|| format!("{} is in no Zone", device.name))?)?;
-        keys.check_name(wanted, &device)?;
+        keys::check_name(&self.dirs, wanted, &device)?;
+        // Before the grant leaves, since a relay can use it and still report a failure. A name that
+        // the relay supplied is not one that the administrator meant.
+        if device.name.as_ref() == wanted {
+            keys::pin(&self.dirs, &device.name, &device.id)?;
+        }
         let challenge = FromHex::from_hex(self.order::<String>(&device, Order::Challenge)?);
         let grant =
             keys.sign(&device.id, challenge.ok().context("the device's challenge was not understood")?, minutes)?;
         self.order::<()>(&device, Order::Unlock(grant))?;
-        // A name that the relay supplied is not one that the administrator meant.
-        if device.name.as_ref() == wanted {
-            keys.pin(&self.dirs, &device.name, &device.id)?;
-        }
         Ok(format!("{} ({}) is unlocked for {minutes} minutes.", device.name, device.id))
     }
 

@@ -134,3 +134,43 @@ fn a_name_that_was_unlocked_before_cannot_be_moved_to_another_member() {
     site.admin("unlock one").ok();
     assert_eq!(two.lock(), "unlocked");
 }
+
+#[test]
+fn a_name_cannot_be_moved_by_way_of_another_zone() {
+    let site = Site::new(&[]);
+    let (one, two) = (site.machine("one"), site.machine("two"));
+    site.zone("lab", &[&one]);
+    site.zone("other", &[&two]);
+    let data = rusqlite::Connection::open(site.data("relay.db")).unwrap();
+    let swap = || {
+        let rename = |old, new| data.execute("UPDATE devices SET name = ? WHERE name = ?", [new, old]).unwrap();
+        assert_eq!(rename("one", "x") + rename("two", "one") + rename("x", "two"), 3);
+    };
+    site.admin("unlock one").ok();
+    swap();
+    assert_has(&site.admin("unlock one").failed(), &format!("one was {}", one.id()));
+    assert_eq!(two.lock(), "locked");
+    site.admin(&format!("rename {} one", two.id())).ok();
+    site.admin("unlock one").ok();
+    assert_eq!(two.lock(), "unlocked");
+    swap();
+    assert_has(&site.admin("unlock one").failed(), &format!("one was {}", two.id()));
+}
+
+#[test]
+fn a_name_is_remembered_even_if_the_relay_says_that_the_unlock_failed() {
+    let mut site = Site::new(&[]);
+    site.zone("lab", &[]);
+    let impostor = Impostor::take_over(&mut site);
+    let list = |id| impostor.answer(json!([{ "id": id, "name": "one", "zone": "lab", "online": true }]));
+    std::thread::scope(|scope| {
+        scope.spawn(|| site.admin("unlock one").failed());
+        list("0123456789abcdef");
+        impostor.answer(json!("0".repeat(32)));
+        assert!(impostor.answer(json!("no confirmation"))["admin"]["order"]["order"]["unlock"].is_object());
+    });
+    std::thread::scope(|scope| {
+        scope.spawn(|| list("fedcba9876543210"));
+        assert_has(&site.admin("unlock one").failed(), "one was 0123456789abcdef");
+    });
+}
