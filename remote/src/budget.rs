@@ -7,8 +7,10 @@ use bulkhead_protocol::limits::{KB, MB};
 
 const TOTAL_BYTES: usize = 256 * MB;
 /// A message up to this size always passes, so that large ones cannot starve the rest.
-const SMALL_BYTES: usize = 64 * KB;
+pub const SMALL_BYTES: usize = 64 * KB;
 const JSON_VALUES: usize = 100_000;
+/// serde_json parses the string under this key as JSON, whose values would go uncounted.
+const HIDING_KEY: &str = "$serde_json::private::RawValue";
 
 static HELD: AtomicUsize = AtomicUsize::new(0);
 
@@ -35,16 +37,24 @@ impl Counted {
     /// Parsed, a value such as `0,` takes fifty times its text. So size alone is no bound.
     pub fn check_values(&self) -> Result<()> {
         let (mut values, mut in_string, mut escaped) = (0, false, false);
-        for byte in &self.0 {
+        // Where the last string opened and closed.
+        let mut quotes = (0, 0);
+        for (at, byte) in self.0.iter().enumerate() {
             match byte {
                 _ if escaped => escaped = false,
                 b'\\' => escaped = true,
-                b'"' => in_string = !in_string,
-                b',' | b'[' | b'{' if !in_string => values += 1,
+                b'"' => (in_string, quotes) = (!in_string, (quotes.1, at)),
+                _ if in_string => {}
+                b',' | b'[' | b'{' => values += 1,
+                b':' if quotes.1 - quotes.0 > HIDING_KEY.len() => {
+                    let (opened, closed) = std::mem::replace(&mut quotes, (at, at));
+                    let key = serde_json::from_slice::<String>(&self.0[opened..=closed]);
+                    ensure!(!key.is_ok_and(|key| key == HIDING_KEY), "a message may not have the key {HIDING_KEY}");
+                }
                 _ => {}
             }
+            ensure!(values <= JSON_VALUES, "a message holds at most {JSON_VALUES} JSON values");
         }
-        ensure!(values <= JSON_VALUES, "a message holds at most {JSON_VALUES} JSON values");
         Ok(())
     }
 }

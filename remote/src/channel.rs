@@ -23,7 +23,7 @@ use crate::budget::Counted;
 
 const CHUNK: usize = 16 * KB;
 const PING_EVERY: Duration = Duration::from_secs(15);
-const SILENCE: Duration = Duration::from_secs(45);
+pub const SILENCE: Duration = Duration::from_secs(45);
 const QUEUED_MESSAGES: usize = 512;
 
 /// A connection, with or without TLS.

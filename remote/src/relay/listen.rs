@@ -20,7 +20,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::tls::Certificate;
 use super::{Relay, lock, routes};
-use crate::channel::Io;
+use crate::channel::{self, Io};
 
 const TLS_TIME: Duration = Duration::from_secs(10);
 /// For a request's head, and so also between two requests.
@@ -118,6 +118,8 @@ async fn refuse(mut socket: TcpStream) -> std::io::Result<u64> {
 
 async fn converse(socket: TcpStream, tls: Option<TlsAcceptor>, router: axum::Router, slot: Slot) -> Result<()> {
     socket.set_nodelay(true)?;
+    // Else a peer that stops reading would keep its share of the budget for good.
+    rustix::net::sockopt::set_tcp_user_timeout(&socket, channel::SILENCE.as_millis().try_into()?)?;
     let io: Box<dyn Io> = match tls {
         Some(tls) => Box::new(timeout(TLS_TIME, tls.accept(socket)).await??),
         None => Box::new(socket),

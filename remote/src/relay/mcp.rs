@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::routes::Refusal;
 use super::tools::{CallName, Tools};
 use super::{Reach, Relay};
-use crate::budget::Counted;
+use crate::budget::{Counted, SMALL_BYTES};
 use crate::names::{Hash, Secret};
 
 const BODY_TIME: Duration = Duration::from_secs(120);
@@ -56,11 +56,19 @@ pub async fn serve(
     let tools = Tools { relay, reach, client, ended };
     let service =
         StreamableHttpService::new(move || Ok(tools.clone()), Arc::new(NeverSessionManager::default()), config);
-    let mut response = service.handle(Request::from_parts(head, Body::from(body))).await.map(Body::new);
+    let mut response = service.handle(Request::from_parts(head, Body::from(body))).await.map(Body::new).map(counted);
     if message["method"] == "initialize" {
         response.headers_mut().extend(Secret::random()?.reveal().parse().map(|id| (SESSION, id)));
     }
     Ok(response)
+}
+
+/// A result counts against the budget until its client has taken it. Without room, the stream is cut.
+fn counted(body: Body) -> Body {
+    if body.size_hint().exact().is_some_and(|bytes| bytes <= SMALL_BYTES as u64) {
+        return body;
+    }
+    Body::from_stream(body.into_data_stream().map(|chunk| anyhow::Ok(Bytes::from_owner(Counted::new(chunk?.into())?))))
 }
 
 async fn read(body: Body, most_mb: usize) -> Result<Counted, Refusal> {

@@ -1,11 +1,12 @@
 //! Past a limit the relay refuses at once, and goes on serving.
 
+use std::io::Write;
 use std::net::TcpStream;
 
 use crate::harness::{assert_has, eventually, json};
 use crate::http;
 use crate::impostor::Peer;
-use crate::site::Site;
+use crate::site::{Site, credential};
 
 #[test]
 fn a_request_that_is_too_large_or_malformed_is_refused() {
@@ -18,6 +19,14 @@ fn a_request_that_is_too_large_or_malformed_is_refused() {
     assert_has(&why, "1 MB");
     assert_eq!(write(json!(vec![0; 200_000])).response().0, 413);
     write(json!("\\\",".repeat(200_000))).answer().failed("locked");
+
+    // serde_json would parse the string under this key, whatever it holds.
+    let hiding = http::message("ping", json!({ "a": 0, "$serde_json::private::RawValue": "[0]" }));
+    for body in [hiding.clone(), hiding.replace('$', r"\u0024").replace("\":", "\" :")] {
+        assert_eq!(http::post(&url, "", &body).response().0, 413);
+    }
+    write(json!(hiding)).answer().failed("locked");
+    write(json!("$serde_json::private::RawValue")).answer().failed("locked");
 
     for body in ["", "{", "[]", &"[".repeat(1000)] {
         assert!((400..500).contains(&http::post(&url, "", body).response().0));
@@ -74,4 +83,28 @@ fn a_device_with_too_many_calls_is_busy_but_can_be_locked() {
     posted.answer().failed("io_error");
     link.send(json!("nonsense"));
     calls.into_iter().for_each(|(posted, _)| drop(posted.answer().failed("offline")));
+}
+
+#[test]
+fn a_result_that_its_client_does_not_read_counts_against_the_relays_memory() {
+    let site = Site::new(&["--max-request-mb", "72"]);
+    let machine = site.machine("one");
+    let url = machine.url();
+    machine.world.write("large", vec![0; 9 << 20]);
+    // These leave 20 MB of the 256.
+    let _unfinished = [(); 4].map(|()| {
+        let mut stream = TcpStream::connect(site.address).unwrap();
+        let head = format!("POST /mcp/{} HTTP/1.0\r\nContent-Length: {}\r\n\r\n", credential(&url), 60 << 20);
+        stream.write_all(head.as_bytes()).and_then(|()| stream.write_all(&vec![0; 59 << 20])).unwrap();
+        stream
+    });
+    let has_room = || http::post(&url, "", &"x".repeat(9 << 20)).response().0 != 503;
+    assert!(has_room());
+
+    let unread = http::begin(&url, "fs_read", json!({ "path": "large", "as": "base64", "max_bytes": 10 << 20 }));
+    eventually("the result has begun to arrive", || unread.0.peek(&mut [0; 4096]).unwrap() == 4096);
+    assert!(!has_room());
+    assert_eq!(http::status(&url), 200);
+    drop(unread);
+    eventually("there is room again", has_room);
 }
