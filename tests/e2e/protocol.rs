@@ -117,6 +117,51 @@ fn bad_json_gets_an_error_and_the_server_lives() {
     assert_eq!(client.unread, [] as [Value; 0]);
 }
 
+/// A sound call takes a parser of its own. A stray member sends the same call to the other one.
+#[test]
+fn odd_json_is_read_alike_by_both_parsers() {
+    let world = World::new();
+    let mut client = world.serve(&[]);
+    let nested = |open: &str, close: &str, depth| format!("{}0{}", open.repeat(depth), close.repeat(depth));
+    let words = r#"1 1.0 1e0 -0 01 1. +1 1e999 18446744073709551616 NaN tru null [1,] {"a":1,} "\u0000" "\ud800"
+        "\udc00\ud800" "\ud83d\ude00" "\x" "\u12" 1,"ms":2"#;
+    let mut values: Vec<Vec<u8>> = words.split_whitespace().map(Into::into).collect();
+    values.extend([b"\"\t\"".into(), b"\"\xff\"".into(), b"\"\xed\xa0\x80\"".into(), b"1\0".into()]);
+    for depth in [100, 200, 250, 300_000] {
+        values.extend([nested("[", "]", depth), nested(r#"{"a":"#, "}", depth)].map(String::into_bytes));
+    }
+    for (before, after) in [
+        (r#""name":"wait_ms","arguments":{"ms":"#, "}"),
+        (r#""name":"fs_stat","arguments":{"path":"#, "}"),
+        (r#""name":"wait_ms","arguments":{"ms":0},"_meta":{"a":"#, "}"),
+        (r#""name":"wait_ms","arguments":{"ms":0},"unknown":"#, ""),
+        (r#""name":"#, ""),
+    ] {
+        for value in &values {
+            let [quick, careful] = ["", r#""stray":0,"#].map(|stray| {
+                let head = format!(r#"{{"jsonrpc":"2.0","id":"x",{stray}"method":"tools/call","params":{{{before}"#);
+                client.send_line([head.as_bytes(), value, after.as_bytes(), b"}}"].concat());
+                let answer = client.receive(|_| true);
+                (answer["result"]["isError"] == false).then(|| answer["result"].clone())
+            });
+            // The quick one allows 255 levels, and the other 128.
+            if !(256..2000).contains(&value.len()) || careful.is_some() {
+                assert_eq!(quick, careful, "{before}{:.40}", String::from_utf8_lossy(value));
+            }
+        }
+    }
+    // serde_json parses the string under this key as JSON. That must not be a way round its limit on depth.
+    let hide = |json: String| {
+        let text = json.replace('\\', r"\u005c").replace('"', r"\u0022");
+        nested("[", "]", 100).replace('0', &format!(r#"{{"$serde_json::private::RawValue":"{text}"}}"#))
+    };
+    let ms = (0..300).fold("0".into(), |json, _| hide(json));
+    let params = format!(r#"{{"name":"wait_ms","arguments":{{"ms":{ms}}}}}"#);
+    client.send_line(format!(r#"{{"jsonrpc":"2.0","id":"x","method":"tools/call","params":{params}}}"#));
+    assert!(client.receive(|_| true)["error"].is_object());
+    client.call("wait_ms", json!({ "ms": 0 })).ok();
+}
+
 #[test]
 fn a_line_over_the_limit_is_refused_by_its_id() {
     let world = World::new();
