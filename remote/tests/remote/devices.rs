@@ -258,8 +258,13 @@ fn tls_is_checked_and_plain_text_stays_on_loopback() {
     client.call("workspace_info", json!({})).ok();
     drop(client);
 
-    let crowd: Vec<_> = (0..12).map(|_| std::net::TcpStream::connect(site.address).unwrap()).collect();
-    assert_has(&site.admin(&format!("devices --ca {ca}")).failed(), "TLS");
+    // The places of earlier connections may come free only after the first of these were turned away.
+    let mut crowd = Vec::new();
+    eventually("the address has no place left", || {
+        crowd.extend((0..8).map(|_| std::net::TcpStream::connect(site.address).unwrap()));
+        let ran = site.admin(&format!("devices --ca {ca}"));
+        ran.code != Some(0) && ran.failed().contains("TLS")
+    });
     drop(crowd);
     site.host.sh("cp next.pem now.pem; cp next.key now.key");
     eventually("the renewed certificate is served", || site.admin(&format!("devices --ca {next}")).code == Some(0));
