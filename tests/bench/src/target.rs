@@ -18,8 +18,6 @@ pub enum Limit {
     NearPlain(f64, Duration),
     /// Of its own time in the row with this name, whose input is smaller by that factor.
     OfRow(String, f64),
-    /// More than the contender with this name.
-    Above(&'static str, Duration),
     Time(Duration),
     Megabytes(u64),
 }
@@ -68,11 +66,6 @@ impl Target {
             Limit::OfRow(name, most) => {
                 let smaller = earlier.iter().find(|row| row.name == *name);
                 ratio(*most, "the smaller input", smaller.and_then(|row| median(row, Role::Ours)))
-            }
-            Limit::Above(name, most) => {
-                let other = outcome.figures.iter().find(|other| other.name == *name);
-                let more = ours.zip(other).map(|(ours, other)| ours.median.saturating_sub(other.median));
-                (format!("≤ {name} + {}", time(*most)), more.map(|more| (more <= *most, format!("+ {}", time(more)))))
             }
             Limit::Time(most) => {
                 (format!("≤ {}", time(*most)), ours.map(|ours| (ours.median <= *most, time(ours.median))))

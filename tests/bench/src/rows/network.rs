@@ -34,17 +34,17 @@ static HOST: LazyLock<String> = LazyLock::new(|| {
 });
 
 pub fn rows() -> Vec<Row> {
-    let (server, tool) = (Server::Rust.name(), "list_allowed_directories");
+    let tool = "list_allowed_directories";
     let external = |name: &'static str, arguments| {
         Row::new(name, &CONNECTED).enable(EVERY_CAPABILITY).setup(configure).ours(name, arguments)
     };
+    let mut call = external("mcp_call", json!({ "server": "peer", "tool": tool })).peer(Server::Rust, tool, json!({}));
+    // Here that server is no rival: it is the same call, made directly.
+    call.contenders[1].role = Role::Plain;
     vec![
         download("by HTTP", ""),
         download("in a tunnel", " --proxytunnel"),
-        external("mcp_call", json!({ "server": "peer", "tool": tool }))
-            .peer(Server::Rust, tool, json!({}))
-            .holds("pwd")
-            .target(Limit::Above(server, Duration::from_millis(1))),
+        call.holds("pwd").target(Limit::OverPlain(Duration::from_millis(1))),
         external("mcp_list_tools", json!({ "server": "peer" })).holds(format!("echo {tool}")),
         external("mcp_list_servers", json!({})).holds("echo peer:"),
     ]
