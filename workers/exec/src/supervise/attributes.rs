@@ -109,6 +109,17 @@ impl Trap<'_> {
         if flags & !(libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH) != 0 {
             return Err(Errno::INVAL.into());
         }
+        if let (Named::Descriptor(fd), Attribute::Times(address, unit), 0) = (named, attribute, flags)
+            && let Some(made) = &self.state.last_made
+            && let Ok(there) = made.stat()
+            && self.caller.inode_of(fd) == Ok(inode(&there))
+            && !self.caller.is_path_only(fd)
+        {
+            // Unpackers do this to each file that they make, and the guard has just passed that name.
+            let (folder, name) = made.at()?;
+            fs::utimensat(folder, name, &self.times(address, unit)?, AtFlags::SYMLINK_NOFOLLOW)?;
+            return Ok(Verdict::Done);
+        }
         let verb = match attribute {
             Attribute::Mode(_) => "chmod",
             Attribute::Owner(..) => "chown",

@@ -24,7 +24,7 @@ use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use bulkhead_paths::{Boundary, Guard};
+use bulkhead_paths::{Boundary, Guard, Place};
 use bulkhead_protocol::wire::Link;
 use bulkhead_sandbox::sys::notify::{Listener, Notification};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -52,6 +52,7 @@ pub struct State {
     pub granted: Vec<PathBuf>,
     /// The files whose every hard link this command made, so that none lies outside.
     own_links: HashSet<Inode>,
+    last_made: Option<Place>,
     drafts: Vec<drafts::Draft>,
     sockets: sockets::Sockets,
     watchers: Vec<looks::Watcher>,

@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use bulkhead_paths::{Follow, Place, own_path};
-use rustix::fs::{self, AtFlags, CWD, FileType, RenameFlags};
+use rustix::fs::{self, Access, AtFlags, CWD, FileType, RenameFlags};
 use rustix::io::Errno;
 
 use super::attributes::Object;
@@ -75,6 +75,9 @@ impl Trap<'_> {
         } else {
             // Programs try this on a folder to learn that it is one.
             if FileType::from_raw_mode(place.stat()?.st_mode).is_dir() {
+                if !place.wants_folder() {
+                    fs::accessat(folder, ".", Access::WRITE_OK, AtFlags::empty())?;
+                }
                 return Err(Errno::ISDIR.into());
             }
             self.permit("remove", &place, Needs::Something, |guard| match guard.unlink(&place)? {

@@ -92,7 +92,12 @@ impl Trap<'_> {
                 self.caller.share_umask()?;
                 match place.open(flags | OFlags::EXCL, file_mode(mode)) {
                     Err(Errno::EXIST) => continue,
-                    made => return lend(made.inspect(|_| self.changed(place, Change::Made))?, flags),
+                    made => {
+                        let made = made?;
+                        self.changed(place, Change::Made);
+                        self.state.last_made = Some(place.clone());
+                        return lend(made, flags);
+                    }
                 }
             };
             let stat = fs::fstat(&pinned)?;
