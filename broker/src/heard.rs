@@ -39,6 +39,10 @@ pub fn hear(worker: &Worker, record: &mut Record) -> Heard {
         // Logged, these would say that the call never reached a worker.
         (Ok(Report::Done(Some(Code::Locked | Code::NotEnabled))), _) => lost("it broke the protocol"),
         (Ok(Report::Done(code)), _) => Heard::Done(code),
+        (Ok(Report::PartlyRefused(code)), _) if record.partly_refused.is_none() => {
+            record.partly_refused = Some(code.name());
+            Heard::News
+        }
         (Ok(Report::Violation(number)), _) => Heard::Lost(End::Failed(Code::SandboxViolation.because(format!(
             "the worker tried the system call {}, which the `{}` profile forbids, and was ended; tell the user",
             syscall_name(number),

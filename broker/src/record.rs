@@ -25,6 +25,9 @@ pub struct Record {
     pub profile: Option<&'static str>,
     pub profile_hash: Option<String>,
     paths: Vec<String>,
+    /// Why one of the paths was refused, in a call that served the others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partly_refused: Option<&'static str>,
     /// The job that the call starts, or is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<String>,
@@ -75,6 +78,7 @@ impl Record {
             profile: None,
             profile_hash: None,
             paths: Vec::new(),
+            partly_refused: None,
             job: None,
             mcp_server: None,
             mcp_tool: None,
@@ -142,7 +146,8 @@ impl Record {
             outcome: &'a str,
             duration_ms: f64,
         }
-        let was_refused = self.command.as_ref().is_some_and(|command| !command.effects.refused.is_empty());
+        let was_refused = self.partly_refused.is_some()
+            || self.command.as_ref().is_some_and(|command| !command.effects.refused.is_empty());
         let duration_ms = self.arrived.elapsed().as_micros() as f64 / 1000.0;
         audit.note(if was_refused { Level::Warn } else { level }, msg, Closed { record: self, outcome, duration_ms });
     }

@@ -106,7 +106,7 @@ async fn report_until_cancelled(context: &RequestContext<RoleServer>) {
 
 fn to_mcp(result: Result<Reply, Failure>) -> CallToolResult {
     let block = |block| match block {
-        Block::Text(text) => ContentBlock::text(text),
+        Block::Text(text) | Block::Refused(_, text) => ContentBlock::text(text),
         Block::Image { mime, base64 } => ContentBlock::image(base64, mime),
     };
     match result {

@@ -98,4 +98,6 @@ pub enum Report {
     Exited { exit: Exit, keep: bool },
     /// From a desktop worker, which then waits for a [`crate::desktop::Connected`].
     Connect(Socket),
+    /// Before `Done`: the call succeeded, but a part of it was refused.
+    PartlyRefused(Code),
 }

@@ -125,3 +125,15 @@ fn following_misses_nothing_across_rotations_and_ends_with_its_reader() {
     eventually("it ends", || child.try_wait().unwrap().is_some());
     assert!(child.wait().unwrap().success());
 }
+
+#[test]
+fn a_read_of_many_files_that_was_refused_one_counts_as_denied() {
+    let world = World::new();
+    world.write("file", "x");
+    let mut client = world.serve(&[]);
+    client.call("fs_read_many", json!({ "paths": ["file", "absent"] })).ok();
+    client.call("fs_read_many", json!({ "paths": ["file", "absent", world.outside.join("secret.txt")] })).ok();
+    let denied = world.cli(&["audit", "--denied", "--json"]).ok();
+    assert_eq!(values(&denied, "partly_refused"), json!(["outside_workspace"]));
+    assert_eq!(values(&denied, "outcome"), json!(["ok"]));
+}

@@ -29,20 +29,25 @@ pub fn read_many(boundary: &Boundary, args: FsReadMany) -> Result<Reply, Failure
     // Smallest first: what one leaves of its share goes to the larger ones.
     files.sort_by_key(|(_, source)| source.as_ref().map_or(0, |source| source.size));
     let mut blocks = vec![String::new(); count];
-    let mut failures = Vec::new();
+    let mut failures = vec![None; count];
     for (done, (index, source)) in files.into_iter().enumerate() {
         let header = format!("==> {} <==\n", echo(&args.paths[index]));
         let share = (room / (count - done)).saturating_sub(header.len() + 1);
-        let body = source.and_then(|source| body(&source, share)).inspect_err(|failure| failures.push(failure.code));
+        let body =
+            source.and_then(|source| body(&source, share)).inspect_err(|failure| failures[index] = Some(failure.code));
         blocks[index] = header + &body.unwrap_or_else(|failure| bracketed(&[clip(&failure.to_string(), 370)]));
         room = room.saturating_sub(blocks[index].len() + 1);
     }
-    if failures.len() == count {
+    if let Some(codes) = failures.iter().copied().collect::<Option<Vec<_>>>() {
         // A refusal is what the audit log most needs to show.
-        let code = failures.iter().find(|code| code.is_refusal()).unwrap_or(&failures[0]);
+        let code = codes.iter().find(|code| code.is_refusal()).unwrap_or(&codes[0]);
         return Err(code.because(format!("no file could be read\n{}", blocks.join("\n"))));
     }
-    Ok(Reply(blocks.into_iter().map(Block::Text).collect()))
+    let block = |(text, failure): (String, Option<Code>)| match failure {
+        Some(code) if code.is_refusal() => Block::Refused(code, text),
+        _ => Block::Text(text),
+    };
+    Ok(Reply(blocks.into_iter().zip(failures).map(block).collect()))
 }
 
 fn body(source: &Source, share: usize) -> Result<String, Failure> {

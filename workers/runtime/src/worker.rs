@@ -118,6 +118,9 @@ fn serve(context: &Context, handler: Handler, prepared: Prepared, broker: &Link,
     };
     // Even if nobody is left to read the reply, the audit log must say how the call went.
     let _ = wire::write_frame(&front, &result);
+    if let Some(code) = result.as_ref().ok().and_then(Reply::refusal) {
+        broker.send(&Report::PartlyRefused(code), &[])?;
+    }
     broker.send(&Report::Done(result.as_ref().err().map(|failure| failure.code)), &[])?;
     drop(front);
     afterwards.map_or(Ok(()), |rest| rest())
