@@ -27,6 +27,8 @@ pub struct Calls {
 
 pub struct Running {
     tool: &'static Tool,
+    /// Whether its success renews the lease.
+    renews: bool,
     record: Record,
     pub worker: Worker,
     /// The job that it starts.
@@ -99,9 +101,10 @@ impl Server {
         {
             let deadline = self.jobs.attached.is_none().then(|| Instant::now() + call.arguments().time_limit());
             let tool = call.tool();
+            let renews = tool.needs_unlock() && !tool.read_only && !call.arguments().is_dry_run();
             match self.start_call(id, call, &mut record) {
                 Ok((worker, job)) => {
-                    drop(self.calls.running.insert(id, Running { tool, record, worker, job, deadline }))
+                    drop(self.calls.running.insert(id, Running { tool, renews, record, worker, job, deadline }))
                 }
                 Err(failure) => self.close(id, record, End::Failed(failure)),
             }
@@ -207,8 +210,8 @@ impl Server {
     }
 
     fn finish(&mut self, id: CallId, end: End) {
-        let Some(Running { tool, record, worker, job, .. }) = self.calls.running.remove(&id) else { return };
-        if matches!(end, End::Replied(None)) && tool.needs_unlock() && !tool.read_only {
+        let Some(Running { tool, renews, record, worker, job, .. }) = self.calls.running.remove(&id) else { return };
+        if matches!(end, End::Replied(None)) && renews {
             self.lease.renew(lease::now());
         }
         let finished = match job {

@@ -49,6 +49,11 @@ pub trait Arguments {
         CALL_TIME
     }
 
+    /// Whether it only shows what it would change.
+    fn is_dry_run(&self) -> bool {
+        false
+    }
+
     /// The command that it starts.
     fn command(&self) -> Option<CommandLine<'_>> {
         None

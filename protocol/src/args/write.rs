@@ -100,6 +100,10 @@ impl Arguments for FsWrite {
 }
 
 impl Arguments for FsEdit {
+    fn is_dry_run(&self) -> bool {
+        self.dry_run == Some(true)
+    }
+
     fn paths(&self) -> Vec<&str> {
         vec![&self.path]
     }

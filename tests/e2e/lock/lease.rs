@@ -63,6 +63,7 @@ fn only_a_successful_change_renews_and_the_hard_limit_never_moves() {
     client.call("fs_write", json!({ "path": "file", "text": "" })).failed("exists");
     client.call("fs_write", json!({})).failed("invalid_arguments");
     put(&mut client, ".envrc").failed("protected_path");
+    client.call("fs_edit", json!({ "path": "file", "find": "old", "replace": "new", "dry_run": true })).ok();
     world.cli(&["reload"]).ok();
     assert_eq!(moved(&client), [false, false]);
     put(&mut client, "file").ok();
