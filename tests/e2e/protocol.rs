@@ -191,7 +191,6 @@ fn wrong_arguments_are_named() {
         ("fs_read", json!({ "path": "a", "max_bytes": -1 }), "`max_bytes`"),
         ("fs_read_many", json!({ "paths": ["a", 1] }), "`paths[1]`"),
         ("wait_ms", json!({ "ms": "9".repeat(100_000) }), "`ms`"),
-        ("wait_ms", json!({ "ms": 60_001 }), "`ms`"),
     ] {
         let error = client.call(tool, arguments).failed("invalid_arguments");
         assert_has(&error, named);

@@ -67,7 +67,8 @@ fn what_cannot_start_says_why() {
     {
         client.call("process_run", wrong).failed("invalid_arguments");
     }
-    client.call("process_run", json!({ "cmd": "true", "timeout_ms": 300_001 })).failed("invalid_arguments");
+    client.call("process_run", json!({ "cmd": "true", "timeout_ms": 300_001 })).failed("too_large");
+    client.call("process_run", json!({ "cmd": "true", "timeout_ms": 0 })).failed("invalid_arguments");
     client.call("process_run", json!({ "cmd": "true", "cwd": world.outside })).failed("outside_workspace");
     client.call("process_run", json!({ "cmd": "true", "cwd": "absent" })).failed("not_found");
     works(&mut client, "true");

@@ -98,3 +98,12 @@ fn a_job_may_have_a_time_limit_and_their_number_has_one() {
     client.call("process_terminate", json!({ "id": ids[0] })).ok();
     start(&mut client, json!({ "argv": ["cat"] }));
 }
+
+#[test]
+fn a_wait_over_the_limit_is_too_large() {
+    let world = World::new();
+    let mut client = serve(&world);
+    let id = start(&mut client, json!({ "cmd": "true" }));
+    client.call("process_read_output", json!({ "id": id, "wait_ms": 60_001 })).failed("too_large");
+    client.call("process_read_output", json!({ "id": id, "wait_ms": 60_000 })).ok();
+}

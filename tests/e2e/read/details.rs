@@ -135,6 +135,6 @@ fn wait_ms_waits_for_up_to_a_minute() {
     assert_eq!(client.call("wait_ms", json!({ "ms": 80 })).ok(), "waited 80 ms");
     assert!(start.elapsed() >= Duration::from_millis(80));
     client.call("wait_ms", json!({ "ms": 0 })).ok();
-    assert_has(&client.call("wait_ms", json!({ "ms": 60_001 })).failed("invalid_arguments"), "60000");
+    assert_has(&client.call("wait_ms", json!({ "ms": 60_001 })).failed("too_large"), "60000");
     assert_has(&client.call("wait_ms", json!({ "ms": -1 })).failed("invalid_arguments"), "ms");
 }

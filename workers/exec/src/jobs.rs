@@ -54,7 +54,7 @@ fn wait(limit: Duration, mut is_done: impl FnMut() -> io::Result<bool>) -> io::R
 fn check(args: &ProcessReadOutput) -> Result<(), Failure> {
     match (args.wait_ms, args.max_bytes) {
         (Some(ms), _) if ms > WAIT_MS => {
-            Err(Code::InvalidArguments.because(format!("`wait_ms` is at most {WAIT_MS}; wait in several calls")))
+            Err(Code::TooLarge.because(format!("`wait_ms` is at most {WAIT_MS}; wait in several calls")))
         }
         (_, Some(..4)) => Err(Code::InvalidArguments.because("`max_bytes` must hold a character; give 4 or more")),
         (_, Some(bytes)) if bytes > READ_BYTES as u64 => {

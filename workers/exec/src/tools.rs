@@ -94,7 +94,7 @@ impl Supervisor {
                 let limit = args.timeout_ms.unwrap_or(RUN_MS);
                 if !(1..=RUN_MAX_MS).contains(&limit) {
                     let message = format!("`timeout_ms` is from 1 to {RUN_MAX_MS}; for longer work use process_start");
-                    return Err(Code::InvalidArguments.because(message));
+                    return Err(if limit == 0 { Code::InvalidArguments } else { Code::TooLarge }.because(message));
                 }
                 let (streams, limit) = match Stdio::try_from(fds.collect::<Vec<_>>()) {
                     Ok(operators) => (Streams::attached(operators), None),

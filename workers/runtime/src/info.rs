@@ -28,9 +28,7 @@ pub(crate) fn workspace(policy: &Policy, briefing: &Briefing) -> Reply {
 
 pub(crate) fn wait(WaitMs { ms }: WaitMs) -> Result<Reply, Failure> {
     if ms > WAIT_MS {
-        return Err(
-            Code::InvalidArguments.because(format!("`ms` is {ms}, over the limit of {WAIT_MS}; wait in several calls"))
-        );
+        return Err(Code::TooLarge.because(format!("`ms` is {ms}, over the limit of {WAIT_MS}; wait in several calls")));
     }
     std::thread::sleep(Duration::from_millis(ms));
     Ok(format!("waited {ms} ms").into())
