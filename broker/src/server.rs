@@ -46,6 +46,8 @@ pub struct Server {
     pub(crate) id: String,
     pub(crate) dirs: Dirs,
     pub(crate) options: Options,
+    /// The path of the working directory at the start, from which the options are read.
+    pub(crate) started_in: Option<std::path::PathBuf>,
     pub(crate) lease: Lease,
     pub(crate) challenge: Option<Challenge>,
     pub(crate) audit: Audit,
@@ -117,6 +119,7 @@ impl Server {
             id,
             dirs,
             options,
+            started_in: std::env::current_dir().ok(),
             front,
             children,
             control,

@@ -100,6 +100,8 @@ impl Server {
     }
 
     fn reload(&mut self) -> Result<()> {
+        // The folder may have been deleted and made again. If it is gone, `load` says so where that matters.
+        let _ = self.started_in.as_ref().map(std::env::set_current_dir);
         let config = config::load(&self.options, &self.dirs, &self.id).context("the old policy stays")?;
         let narrows = config.policy.narrows(&self.pool.policy);
         let moved = config.policy.workspace() != self.pool.policy.workspace();

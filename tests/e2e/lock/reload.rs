@@ -87,3 +87,15 @@ fn the_binarys_path_stays_protected_after_an_upgrade() {
     put(&mut client, "bulkhead").failed("protected_path");
     put(&mut client, "other").ok();
 }
+
+#[test]
+fn a_working_directory_that_was_made_again_is_served_again() {
+    for roots in [&[][..], &["."]] {
+        let world = World::new();
+        let mut client = world.serve(roots);
+        world.sh("cd ..; rmdir ws; mkdir ws; echo new > ws/file");
+        get(&mut client, "file").failed("not_found");
+        world.cli(&["reload"]).ok();
+        assert_has(&get(&mut client, "file").ok(), "new");
+    }
+}
