@@ -61,12 +61,15 @@ fn is_active(setting: &str) -> bool {
     // Written plainly, where no two parsers differ, the judge must accept it too.
     let quoted = |text: &str| format!("\"{}\"", text.replace(['\\', '"', '\n', '\x08'], "_"));
     let header = subsection.map_or(section.into(), |subsection| format!("{section} {}", quoted(subsection)));
+    // A remote's name is no path only while that remote has a `url`.
+    let names = [subsection.filter(|_| section == "remote"), (names_a_remote && !name.ends_with("url")).then_some(value)];
+    let urls: String = names.iter().flatten().map(|name| format!("[remote {}]\nurl = a:b\n", quoted(name))).collect();
     is_listed(section)
         || (is_listed(name) && name != "url")
         || (names_a_remote && steers(value))
         || (section == "remote" && subsection.is_some_and(steers))
         || (name == "update" && value.starts_with('!'))
-        || !accepts(b"", format!("[{header}]\n{name} = {}\n", quoted(value)).as_bytes())
+        || !accepts(b"", format!("[{header}]\n{name} = {}\n{urls}", quoted(value)).as_bytes())
 }
 
 libfuzzer_sys::fuzz_target!(|new: &[u8]| {

@@ -80,6 +80,8 @@ impl Policy {
             anchored: self.anchored.clone(),
             protect: self.protect.clone(),
             unprotect: self.unprotect.clone(),
+            project_protect: self.project_protect.clone(),
+            project_unprotect: self.project_unprotect.clone(),
             exec: Exec { read: read.into_iter().chain(file).collect(), variables, ..Default::default() },
             network: Network { server: Some(name.into()), ..network },
             mcp: Default::default(),

@@ -32,6 +32,11 @@ pub struct Policy {
     pub anchored: Vec<PathBuf>,
     pub protect: Vec<String>,
     pub unprotect: Vec<String>,
+    /// The same two lists of workspace tables whose folder is not the first root.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub project_protect: Vec<ProjectGlob>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub project_unprotect: Vec<ProjectGlob>,
     pub exec: Exec,
     pub network: Network,
     pub mcp: BTreeMap<String, External>,
@@ -39,6 +44,13 @@ pub struct Policy {
     pub git: Git,
     #[serde(skip)]
     pub places: Places,
+}
+
+/// A glob that starts at `folder`, whatever the roots are.
+#[derive(Clone, Debug, PartialEq, Encode, Decode, Serialize)]
+pub struct ProjectGlob {
+    pub folder: PathBuf,
+    pub glob: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode, Serialize)]
@@ -126,6 +138,8 @@ impl Policy {
             || lost(&self.denied, &old.denied)
             || lost(&self.protect, &old.protect)
             || lost(&old.unprotect, &self.unprotect)
+            || lost(&self.project_protect, &old.project_protect)
+            || lost(&old.project_unprotect, &self.project_unprotect)
             || lost(&old.exec.allow, &self.exec.allow)
             || lost(&old.exec.read, &self.exec.read)
             || lost(&old.exec.env, &self.exec.env)

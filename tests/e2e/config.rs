@@ -78,6 +78,27 @@ fn what_a_project_denies_stays_denied_from_below_above_and_beside() {
 }
 
 #[test]
+fn a_projects_globs_start_at_its_folder_from_below_above_and_beside() {
+    let world = World::new();
+    world.sh("mkdir -p app/server/server lib");
+    let app = world.ws.join("app");
+    world.configure(format!(
+        "enable = ['write', 'delete']\n[workspace.{app:?}]\nprotect = ['server/*.yml']\nunprotect = ['server/.envrc']"
+    ));
+    for roots in [&["app"][..], &["app/server"], &["."], &["lib", "app"]] {
+        let mut client = world.serve_unlocked(roots);
+        let mut put = |name: &str| put(&mut client, app.join("server").join(name).to_str().unwrap());
+        put("deploy.yml").failed("protected_path");
+        put("plain").ok();
+        put(".envrc").ok();
+        put("server/.envrc").failed("protected_path");
+    }
+    let mut client = world.serve_unlocked(&[]);
+    client.call("fs_move", json!({ "src": "app", "dst": "moved" })).failed("protected_path");
+    client.call("fs_move", json!({ "src": "lib", "dst": "moved" })).ok();
+}
+
+#[test]
 fn a_mistake_stops_the_server_and_names_its_line() {
     let world = World::new();
     for (line, says) in [

@@ -95,8 +95,27 @@ impl Layer {
         let mut tables: Vec<_> = tables.map(|(folder, table)| (real(&expand_home(&folder.0, home)), table)).collect();
         tables.retain(|(folder, _)| root.is_some_and(|root| root.starts_with(folder)));
         tables.sort_by(|a, b| a.0.cmp(&b.0));
-        tables.into_iter().for_each(|(_, table)| self.cover_with(table));
+        for (folder, mut table) in tables {
+            // From a root below the folder its globs would lift other paths. `globs_of_projects` has them.
+            table.unprotect.iter_mut().filter(|_| root != Some(&folder)).for_each(Vec::clear);
+            self.cover_with(table);
+        }
         self
+    }
+
+    /// The folder of each workspace table but that of `root`, with its `protect` and `unprotect` alone.
+    pub fn globs_of_projects(&self, root: &Path, home: &Path) -> Vec<(PathBuf, Layer)> {
+        let tables: Vec<_> =
+            self.workspace.iter().map(|(folder, table)| (real(&expand_home(&folder.0, home)), table)).collect();
+        let is_replaced = |outer: &PathBuf| {
+            let is_between = |inner: &PathBuf| inner != outer && inner.starts_with(outer) && root.starts_with(inner);
+            tables.iter().any(|(inner, table)| table.unprotect.is_some() && is_between(inner))
+        };
+        let globs = |(folder, table): &(PathBuf, &Layer)| {
+            let unprotect = table.unprotect.clone().filter(|_| !is_replaced(folder));
+            (folder.clone(), Layer { protect: table.protect.clone(), unprotect, ..Default::default() })
+        };
+        tables.iter().filter(|(folder, _)| folder != root).map(globs).collect()
     }
 
     /// Each workspace table's folder, with each path inside it that the table denies.
@@ -201,7 +220,7 @@ impl NetworkTable {
     }
 }
 
-/// A glob from each root.
+/// A glob from each root, or from the folder of its workspace table.
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Glob(pub String);

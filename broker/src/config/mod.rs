@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use bulkhead_protocol::Capability;
 use bulkhead_protocol::limits::MESSAGE_BYTES;
-use bulkhead_protocol::policy::{Exec, Places, Policy, expand_home};
+use bulkhead_protocol::policy::{Exec, Places, Policy, ProjectGlob, expand_home};
 use bulkhead_protocol::wire;
 use bulkhead_sandbox::Profile;
 
@@ -72,6 +72,7 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
     let mut roots = roots::first(&options.roots, dirs)?;
     let stored = stored.unwrap_or_default();
     let denied_by_projects = stored.denied_by_projects(&dirs.home);
+    let projects = roots.first().map(|root| stored.globs_of_projects(&root.path, &dirs.home)).unwrap_or_default();
     let mut layer = stored.for_workspace(roots.first().map(|root| root.path.as_path()), &dirs.home);
     let exec = ExecTable { allow: options.allow_exec.clone(), ..Default::default() };
     let hosts = options.allow_host.clone().map(|hosts| hosts.into_iter().map(Host::try_from).collect());
@@ -93,6 +94,13 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
             deny.push(path);
         }
     }
+    let (mut project_protect, mut project_unprotect) = (Vec::new(), Vec::new());
+    for (folder, mut table) in projects.into_iter().filter(|(folder, _)| touches(folder)) {
+        let from_folder = |glob: file::Glob| ProjectGlob { folder: folder.clone(), glob: glob.0 };
+        project_protect.extend(table.protect.drain(..).map(from_folder));
+        ceiling.iter().for_each(|ceiling| ceiling::lower(&mut table, ceiling, &dirs.home));
+        project_unprotect.extend(table.unprotect.into_iter().flatten().map(from_folder));
+    }
     let denied = denied::list(&deny, &roots, &path, dirs)?;
     let (git, git_files) = git::read(&dirs.home);
     let private = real(&dirs.cache);
@@ -109,6 +117,8 @@ pub fn load(options: &Options, dirs: &Dirs, server: &str) -> Result<Config> {
         mcp: BTreeMap::new(),
         protect: globs(layer.protect),
         unprotect: globs(layer.unprotect.unwrap_or_default()),
+        project_protect,
+        project_unprotect,
         exec: Exec {
             allow: layer.exec.allow.unwrap_or_default(),
             read: layer.exec.read.iter().flatten().map(|path| real(&expand_home(&path.0, &dirs.home))).collect(),

@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn repository() -> World {
+pub fn repository() -> World {
     with_repository(World::new())
 }
 

@@ -8,6 +8,7 @@ mod jobs;
 mod operator;
 mod output;
 mod ports;
+mod remotes;
 pub mod toolchains;
 
 use bulkhead_sandbox::reaper::Process;

@@ -111,7 +111,9 @@ impl Trap<'_> {
                 path: to.path().into(),
                 why: "git takes its settings from it".into(),
             })?;
-            guard.judge(to, kind, &current(to)?, &bytes).map(|()| bytes)
+            let old = current(to)?;
+            let bytes = kind.completed(&old, bytes);
+            guard.judge(to, kind, &old, &bytes).map(|()| bytes)
         })?;
         Ok(put(self.boundary, to, &bytes.unwrap_or_default(), mode, &mut self.state.ledger)?)
     }

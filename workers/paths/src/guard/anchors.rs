@@ -2,6 +2,7 @@
 //! What is read here comes from the workspace, and can only ever protect more. What cannot be read
 //! could point anywhere, so then all of its repository is protected.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
@@ -12,7 +13,7 @@ use bulkhead_protocol::policy::expand_home;
 use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::{judge, names};
+use super::{judge, names, remotes};
 use crate::{Boundary, Folder, Place, Stop};
 
 pub(super) const WHY: &str = "it is a program, hook or configuration that runs outside the sandbox";
@@ -21,9 +22,12 @@ pub(super) const UNREADABLE: &str = "its repository's configuration cannot be re
 /// As deep as git follows includes.
 const MAX_INCLUDES: usize = 10;
 
-pub(super) struct Anchor {
-    pub path: PathBuf,
-    pub why: &'static str,
+#[derive(PartialEq)]
+pub(super) enum Anchor {
+    /// A hooks folder or an included file, which is protected with all below it.
+    Runs(PathBuf, &'static str),
+    /// Where git looks for a remote. Only a folder may be there.
+    Remote(PathBuf),
 }
 
 /// What the repositories in the folders from a root down to the last place anchor, folder by folder.
@@ -31,7 +35,7 @@ pub(super) struct Anchor {
 pub(super) struct Memory(Vec<(OsString, Vec<Anchor>)>);
 
 impl Memory {
-    /// The hook folders and included files of each root's repository, and of those around `folder`.
+    /// The anchors of each root's repository, and of those around `folder`.
     pub fn around(&mut self, boundary: &Boundary, folder: &Folder) -> impl Iterator<Item = &Anchor> + use<'_> {
         let mut folders: Vec<_> = folder.ancestors().filter(|folder| folder.up().is_some()).collect();
         folders.extend(boundary.roots());
@@ -45,51 +49,96 @@ impl Memory {
 }
 
 fn of_repository(boundary: &Boundary, folder: &Folder) -> Vec<Anchor> {
-    let mut anchors = Vec::new();
-    let mut repository = Repository { boundary, folder, top: folder.path(), anchors: &mut anchors, includes: 0 };
+    let mut repository = Repository::at(boundary, folder);
     match fs::statat(folder, ".git", AtFlags::SYMLINK_NOFOLLOW) {
-        Ok(git) => repository.read(folder.path().join(".git"), FileType::from_raw_mode(git.st_mode).is_file()),
-        Err(errno) if hides(errno) => repository.give_up(),
+        Ok(found) => {
+            let git = folder.path().join(".git");
+            let pointer = FileType::from_raw_mode(found.st_mode).is_file().then(|| repository.contents(&git));
+            repository.read(git, pointer.as_deref())
+        }
+        Err(errno) if hides(errno) => vec![Anchor::Runs(folder.path().into(), UNREADABLE)],
         // Inside a `.git` folder a `HEAD` is no sign of a bare repository.
         Err(_) if has_head(folder) && !folder.path().iter().any(|name| name == ".git") => {
-            repository.read(folder.path().into(), false)
+            repository.read(folder.path().into(), None)
         }
-        Err(_) => {}
+        Err(_) => Vec::new(),
     }
-    anchors
+}
+
+/// A `.git` at `place`, a folder or a file that holds `pointer`, would anchor paths beside it. Until
+/// now anyone could write those, so nothing may be waiting there.
+pub(super) fn check_new_repository(boundary: &Boundary, place: &Place, pointer: Option<&[u8]>) -> Result<(), String> {
+    let Ok((top, _)) = place.at() else { return Ok(()) };
+    let in_force = of_repository(boundary, top);
+    let anchors = Repository::at(boundary, top).read(place.path.clone(), pointer);
+    for anchor in anchors.iter().filter(|anchor| !in_force.contains(anchor)) {
+        let (Anchor::Runs(path, _) | Anchor::Remote(path)) = anchor;
+        let is_harmless = |found: Place| matches!(anchor, Anchor::Remote(_)) || found.stat().is_err();
+        let is_inside = path.strip_prefix(top.path()).is_ok_and(|rest| !rest.starts_with(".."));
+        if is_inside && !remotes::folder_or_nothing(boundary, path).is_some_and(is_harmless) {
+            return Err(format!("a repository here would take its hooks, or a remote, from {}", boundary.show(path)));
+        }
+    }
+    Ok(())
 }
 
 struct Repository<'a> {
     boundary: &'a Boundary,
     folder: &'a Folder,
     top: &'a Path,
-    anchors: &'a mut Vec<Anchor>,
+    anchors: Vec<Anchor>,
     includes: usize,
 }
 
-impl Repository<'_> {
-    fn read(&mut self, mut git: PathBuf, is_linked: bool) {
+impl<'a> Repository<'a> {
+    fn at(boundary: &'a Boundary, folder: &'a Folder) -> Self {
+        let top = folder.path();
+        let usual = remotes::USUAL.iter().flat_map(|name| remotes::candidates(name.as_bytes()));
+        Repository {
+            boundary,
+            folder,
+            top,
+            anchors: usual.map(|name| Anchor::Remote(top.join(name))).collect(),
+            includes: 0,
+        }
+    }
+
+    /// `pointer` is the content of `git`, if that is a file.
+    fn read(mut self, mut git: PathBuf, pointer: Option<&[u8]>) -> Vec<Anchor> {
         if let Some(hooks) = &self.boundary.policy().git.hooks_path {
             self.anchor(self.top, hooks);
         }
-        if is_linked {
-            let pointer = self.contents(&git);
+        if let Some(pointer) = pointer {
             git = self.top.join(judge::first_line(pointer.strip_prefix(b"gitdir: ").unwrap_or_default()));
             let common = git.join(judge::first_line(&self.contents(&git.join("commondir"))));
-            self.read_config(&common.join("config"));
+            // It may yet get a `commondir`, or be moved to where its pointer leads to a root's repository.
+            let above = git.ancestors().nth(2).filter(|above| above.iter().any(|name| name == ".git"));
+            let roots = self.boundary.roots().map(|root| root.path().join(".git"));
+            let folders: BTreeSet<_> = roots.chain(above.map(Path::to_owned)).chain([common]).collect();
+            folders.iter().for_each(|folder| self.read_config(&folder.join("config")));
         }
         self.read_config(&git.join("config"));
         self.read_config(&git.join("config.worktree"));
+        self.anchors
     }
 
     fn read_config(&mut self, file: &Path) {
         let bytes = self.contents(file);
-        // Nearly every configuration has neither, and this runs for each change.
+        // Nearly every configuration has none of these, and this runs for each change.
         let lower = String::from_utf8_lossy(&bytes).to_ascii_lowercase();
-        if !lower.contains("hookspath") && !lower.contains("include") {
+        let is_local_url = |line: &str| line.contains("url") && (!line.contains(':') || line.contains("file:"));
+        if !lower.contains("hookspath") && !lower.contains("include") && !lower.lines().any(is_local_url) {
             return;
         }
-        for setting in judge::settings(&bytes).unwrap_or_default() {
+        let settings = judge::settings(&bytes).unwrap_or_default();
+        for path in remotes::local_addresses(&settings).into_iter().flat_map(remotes::candidates) {
+            let path = self.top.join(expand_home(&path, &self.boundary.policy().places.home));
+            self.anchors.extend(spellings(self.boundary, self.folder, &path).into_iter().map(|anchor| match anchor {
+                Anchor::Runs(path, WHY) => Anchor::Remote(path),
+                unreadable => unreadable,
+            }));
+        }
+        for setting in settings {
             let value = Path::new(OsStr::from_bytes(&setting.value));
             match setting.key.as_str() {
                 "core.hookspath" => drop(self.anchor(self.top, value)),
@@ -113,7 +162,7 @@ impl Repository<'_> {
     }
 
     fn give_up(&mut self) {
-        self.anchors.push(Anchor { path: self.top.into(), why: UNREADABLE });
+        self.anchors.push(Anchor::Runs(self.top.into(), UNREADABLE));
     }
 
     fn contents(&mut self, path: &Path) -> Vec<u8> {
@@ -145,7 +194,7 @@ fn spellings(boundary: &Boundary, from: &Folder, path: &Path) -> Vec<Anchor> {
         // A part of it may be a file today, and a folder tomorrow.
         Err(_) => (vec![path.components().collect()], WHY),
     };
-    paths.into_iter().map(|path| Anchor { path, why }).collect()
+    paths.into_iter().map(|path| Anchor::Runs(path, why)).collect()
 }
 
 /// The targets of protected names at the top of a root, and of its hooks, that are symlinks.
@@ -156,7 +205,7 @@ pub(super) fn behind_links(boundary: &Boundary) -> Vec<Anchor> {
         let hooks = hook_names(root).unwrap_or_else(|errno| {
             // No call can take the right to list them away, and a link may lead out of the roots.
             let is_blind = hides(errno) && errno != Errno::ACCESS;
-            anchors.extend(is_blind.then(|| Anchor { path: root.path().into(), why: UNREADABLE }));
+            anchors.extend(is_blind.then(|| Anchor::Runs(root.path().into(), UNREADABLE)));
             Vec::new()
         });
         let hooks = hooks.into_iter().map(|name| Path::new(".git/hooks").join(name));

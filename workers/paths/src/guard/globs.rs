@@ -2,7 +2,6 @@
 //! As in `.gitignore`, a glob with no inner slash matches at any depth.
 
 use std::ffi::OsStr;
-use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
 
@@ -56,13 +55,13 @@ impl Globs {
         globs.iter().map(compile).collect::<Result<_, _>>().map(Globs)
     }
 
-    pub fn run(&self, path: &Path, case: &Case) -> Run {
+    pub fn run<'a>(&self, names: impl Iterator<Item = &'a OsStr> + Clone, case: &Case) -> Run {
         let mut run = Run { matched: false, advanced: false, progress: Progress(Vec::new()) };
         for (index, parts) in self.0.iter().enumerate() {
             let start = settle(parts, vec![0]);
             let mut states = start.clone();
             let mut advanced = false;
-            for name in path {
+            for name in names.clone() {
                 let stay = states.iter().copied().filter(|state| matches!(parts.get(*state), Some(Part::AnyDepth)));
                 let step =
                     states.iter().filter(|state| parts.get(**state).is_some_and(|part| part.matches(name, case)));

@@ -10,7 +10,8 @@ use gix_config::file::Metadata;
 use gix_config::parse::EventRef;
 
 use super::names::{self, Zone};
-use super::{Guard, Refusal, pins};
+use super::remotes::{self, ADDRESS_KEYS, NAME_KEYS};
+use super::{Guard, Refusal, anchors, pins};
 use crate::case::Case;
 use crate::{Follow, Place};
 
@@ -28,6 +29,11 @@ pub enum Judged {
 
 impl Judged {
     pub const MAX_BYTES: u64 = MAX_BYTES;
+
+    /// What to judge and put in place when git replaces `old` with `new`.
+    pub fn completed(self, old: &[u8], new: Vec<u8>) -> Vec<u8> {
+        if self == Judged::Config { remotes::with_names_mended(old, new) } else { new }
+    }
 }
 
 /// Keys that name no program, and no file that git would run or include. `*` is a subsection.
@@ -51,11 +57,6 @@ const INERT_KEYS: &str = "
     options.drop-redundant-commits options.signoff options.record-origin options.allow-ff options.mainline
     options.strategy-option options.allow-rerere-auto options.default-msg-cleanup
 ";
-/// Keys whose value is an address, or a remote's name, which may be an address too.
-const ADDRESS_KEYS: &str = "
-    remote.*.url remote.*.pushurl submodule.*.url branch.*.remote branch.*.pushremote remote.pushdefault
-    extensions.partialclone
-";
 /// For any other scheme git runs `git-remote-SCHEME`.
 const SCHEMES: &str = "https http ssh git file git+ssh ssh+git";
 /// For any other name git runs `git-merge-NAME`.
@@ -63,7 +64,7 @@ const STRATEGIES: &str = "ort recursive resolve octopus ours subtree";
 const TODO_COMMANDS: &str =
     "pick p reword r edit e squash s fixup f break b drop d label l reset t merge m update-ref u noop revert";
 
-fn lists(list: &str, word: &[u8]) -> bool {
+pub(super) fn lists(list: &str, word: &[u8]) -> bool {
     list.split_whitespace().any(|listed| listed.as_bytes() == word)
 }
 
@@ -71,7 +72,7 @@ fn lists(list: &str, word: &[u8]) -> bool {
 pub(super) struct Setting {
     /// In lower case, with `*` for the subsection.
     pub key: String,
-    subsection: Option<Vec<u8>>,
+    pub subsection: Option<Vec<u8>>,
     pub value: Vec<u8>,
 }
 
@@ -85,7 +86,9 @@ pub(super) fn settings(bytes: &[u8]) -> Option<Vec<Setting>> {
     let mut settings: Vec<_> = file.frontmatter().into_iter().flatten().filter_map(stray).collect();
     for section in file.sections() {
         let header = section.header();
-        let subsection = header.subsection_name().map(|name| name.to_vec());
+        // Git reads `[remote.Name]` in lower case.
+        let as_git_reads = |name: &[u8]| if header.is_legacy() { name.to_ascii_lowercase() } else { name.to_vec() };
+        let subsection = header.subsection_name().map(|name| as_git_reads(name));
         let middle = if subsection.is_some() { ".*." } else { "." };
         let mut names: Vec<_> = section.value_names().map(|name| name.to_ascii_lowercase()).collect();
         names.sort();
@@ -115,9 +118,12 @@ impl Guard<'_> {
             Judged::Config => self.config(place, old, new),
             _ if new.is_empty() => Ok(()),
             Judged::GitFile => match new.strip_prefix(b"gitdir: ") {
-                Some(pointer) => self.pointer(place, pointer),
+                Some(pointer) => anchors::check_new_repository(self.boundary, place, Some(new))
+                    .and_then(|()| self.pointer(place, pointer)),
                 None => Err("a .git file must be `gitdir: PATH`".into()),
             },
+            // Any other could bring a worktree under a `core.hooksPath` whose folder is already filled.
+            Judged::CommonDir if new.trim_ascii_end() != b"../.." => Err("it must be `../..`, as git writes it".into()),
             Judged::CommonDir => self.pointer(place, new),
             Judged::RebaseTodo => todo(new),
             Judged::Strategy if lists(STRATEGIES, new.trim_ascii()) => Ok(()),
@@ -136,17 +142,15 @@ impl Guard<'_> {
         if new.split(|byte| *byte == b'\n').any(unclear) {
             return Err("a git configuration with continued lines or control characters cannot be judged".into());
         }
-        let active = |bytes| -> Result<Vec<_>, String> {
-            let all = settings(bytes).ok_or("it is not a valid git configuration")?;
-            Ok(all.into_iter().filter(|setting| !self.is_inert(place, setting)).collect())
-        };
-        let (before, after) = (active(old)?, active(new)?);
+        let (old, new) = settings(old).zip(settings(new)).ok_or("it is not a valid git configuration")?;
+        let [before, after] =
+            [&old, &new].map(|all| all.iter().filter(|setting| !self.is_inert(place, setting)).collect::<Vec<_>>());
         let same = before.iter().zip(&after).take_while(|(a, b)| a == b).count();
         match after.get(same).or(before.get(same)) {
             Some(changed) => {
                 Err(format!("`{}` is not among the git settings known to run nothing", quote(clip(&changed.key, 80))))
             }
-            None => Ok(()),
+            None => self.remotes(place, &old, &new),
         }
     }
 
@@ -154,7 +158,7 @@ impl Guard<'_> {
         match key.as_str() {
             // To get a missing object, even `git log` runs `git fetch NAME`.
             _ if key.starts_with("remote.") && !subsection.as_deref().is_none_or(is_plain_address) => false,
-            _ if lists(ADDRESS_KEYS, key.as_bytes()) => is_plain_address(value),
+            _ if lists(ADDRESS_KEYS, key.as_bytes()) || lists(NAME_KEYS, key.as_bytes()) => is_plain_address(value),
             "submodule.*.update" => lists("checkout rebase merge none", value),
             "options.strategy" => lists(STRATEGIES, value),
             // Submodules need it. Elsewhere it would only aim the user's next checkout at another folder.
@@ -187,16 +191,16 @@ impl Guard<'_> {
         if !whole || !matches!(zone(&target), Zone::Git(_)) {
             return Err(refused());
         }
-        if written.is_absolute() {
-            pins::add(self.boundary, git_folder).map_err(|error| format!("its target cannot be pinned: {error}"))?;
-        } else if !git_folder.parent().is_some_and(|top| base.starts_with(top)) {
+        let is_straight = || {
+            let real = self.boundary.walk(&target, Follow::Yes, |_| None);
+            real.is_ok_and(|real| real.path == target) && self.boundary.policy().in_a_root(&target)
+        };
+        let holds = match written.is_absolute() {
+            true => pins::add(self.boundary, &[git_folder.into()], is_straight)?,
             // A relative pointer moves with its folder. Only `..` and `.git` can never be symlinks.
-            return Err(refused());
-        }
-        match self.boundary.walk(&target, Follow::Yes, |_| None) {
-            Ok(real) if real.path == target && self.boundary.policy().in_a_root(&target) => Ok(()),
-            _ => Err(refused()),
-        }
+            false => git_folder.parent().is_some_and(|top| base.starts_with(top)) && is_straight(),
+        };
+        holds.then_some(()).ok_or_else(refused)
     }
 }
 

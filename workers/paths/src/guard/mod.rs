@@ -6,16 +6,18 @@ mod globs;
 mod judge;
 mod names;
 mod pins;
+mod remotes;
 
 use std::cell::{OnceCell, RefCell};
 use std::os::fd::AsFd;
 use std::path::{Component, Path, PathBuf};
 
-use bulkhead_protocol::policy::Root;
+use bulkhead_protocol::policy::{ProjectGlob, Root};
 use bulkhead_protocol::{Code, Failure};
 
 use crate::case::Case;
 use crate::{Boundary, Place};
+use anchors::Anchor;
 use globs::{Globs, Progress};
 pub use judge::Judged;
 pub use names::TEMPORARY_PREFIX;
@@ -40,10 +42,11 @@ impl Refusal {
 
 pub struct Guard<'a> {
     boundary: &'a Boundary,
-    protect: Globs,
-    unprotect: Globs,
-    /// Where the protected names at the top of each root lead, if they are symlinks.
-    linked: OnceCell<Vec<anchors::Anchor>>,
+    /// Each list with the folder at which its globs start.
+    protect: Vec<(&'a Path, Globs)>,
+    unprotect: Vec<(&'a Path, Globs)>,
+    /// Where the protected names at the top of each root lead, if they are symlinks; and the policy's own anchors.
+    linked: OnceCell<Vec<Anchor>>,
     /// Without it, git's configuration is read afresh for each question.
     memory: Option<RefCell<anchors::Memory>>,
 }
@@ -60,11 +63,18 @@ struct Standing {
 impl<'a> Guard<'a> {
     pub fn new(boundary: &'a Boundary) -> Result<Self, Failure> {
         let policy = boundary.policy();
-        let compile = |globs| Globs::new(globs).map_err(|error| Code::InvalidArguments.because(error.to_string()));
+        let compile = |from_roots: &'a [String], from_projects: &'a [ProjectGlob]| {
+            let roots = boundary.roots().map(|root| (root.path(), from_roots));
+            let projects = from_projects.iter().map(|it| (it.folder.as_path(), std::slice::from_ref(&it.glob)));
+            let lists = roots.chain(projects).map(|(folder, globs)| Ok((folder, Globs::new(globs)?)));
+            lists
+                .collect::<Result<_, globset::Error>>()
+                .map_err(|error| Code::InvalidArguments.because(error.to_string()))
+        };
         Ok(Guard {
             boundary,
-            protect: compile(&policy.protect)?,
-            unprotect: compile(&policy.unprotect)?,
+            protect: compile(&policy.protect, &policy.project_protect)?,
+            unprotect: compile(&policy.unprotect, &policy.project_unprotect)?,
             linked: OnceCell::new(),
             memory: None,
         })
@@ -89,7 +99,11 @@ impl<'a> Guard<'a> {
 
     /// May a file here be made, changed or removed? If it is judged, only with inert content.
     pub fn file(&self, place: &Place) -> Result<Option<Judged>, Refusal> {
-        match self.standing(place).class {
+        let Standing { class, below: (zone, _), .. } = self.standing(place);
+        match class {
+            Class::Ordinary if zone != Zone::Lifted && pins::holds(self.boundary, place)? => {
+                Err(Refusal::of(place, remotes::WHY))
+            }
             Class::Ordinary => Ok(None),
             Class::Judged(kind) => Ok(Some(kind)),
             Class::FolderOnly(why) | Class::Protected(why) => Err(Refusal::of(place, why)),
@@ -105,6 +119,9 @@ impl<'a> Guard<'a> {
     pub fn folder(&self, place: &Place) -> Result<(), Refusal> {
         match self.standing(place).class {
             Class::Protected(why) => Err(Refusal::of(place, why)),
+            Class::Judged(Judged::GitFile) if place.stat().is_err() => {
+                anchors::check_new_repository(self.boundary, place, None).map_err(|why| Refusal::of(place, why))
+            }
             _ => Ok(()),
         }
     }
@@ -138,7 +155,8 @@ impl<'a> Guard<'a> {
                 return Err(Refusal::of(place, "a symlink in a .git folder can redirect git"));
             }
         }
-        pins::permit(self.boundary, place)?.ok_or_else(|| Refusal::of(place, "a linked worktree's repository was here"))
+        pins::permit(self.boundary, place)?
+            .ok_or_else(|| Refusal::of(place, "git may look here for a linked repository or a remote"))
     }
 
     /// May what is at `from` be renamed or linked to `to`? This is decided by the names alone, so
@@ -173,10 +191,11 @@ impl<'a> Guard<'a> {
         let case = Case::of(place.parent.as_fd());
         let fresh = RefCell::default();
         let mut memory = self.memory.as_ref().unwrap_or(&fresh).borrow_mut();
-        let anchors = memory.around(self.boundary, &place.parent);
-        let linked = self.linked.get_or_init(|| anchors::behind_links(self.boundary));
-        let own = self.boundary.policy().anchored.iter().map(|path| (path.as_path(), anchors::WHY));
-        let anchors: Vec<_> = anchors.chain(linked).map(|anchor| (&*anchor.path, anchor.why)).chain(own).collect();
+        let linked = self.linked.get_or_init(|| {
+            let own = self.boundary.policy().anchored.iter().map(|path| Anchor::Runs(path.clone(), anchors::WHY));
+            anchors::behind_links(self.boundary).into_iter().chain(own).collect()
+        });
+        let anchors: Vec<_> = memory.around(self.boundary, &place.parent).chain(linked).collect();
         let mut standing = self.standing_of(&place.path, place, &anchors, &case);
         for alias in place.aliases.iter().filter(|alias| self.boundary.policy().in_a_root(alias)) {
             let spelled = self.standing_of(alias, place, &anchors, &case);
@@ -186,10 +205,9 @@ impl<'a> Guard<'a> {
         standing
     }
 
-    fn standing_of(&self, path: &Path, place: &Place, anchors: &[(&Path, &'static str)], case: &Case) -> Standing {
-        let holding: Vec<_> =
-            self.boundary.roots().map(|root| root.path()).filter(|root| path.starts_with(root)).collect();
-        let Some(innermost) = holding.iter().max_by_key(|root| root.as_os_str().len()) else {
+    fn standing_of(&self, path: &Path, place: &Place, anchors: &[&Anchor], case: &Case) -> Standing {
+        let holding = self.boundary.roots().map(|root| root.path()).filter(|root| path.starts_with(root));
+        let Some(innermost) = holding.max_by_key(|root| root.as_os_str().len()) else {
             return Standing {
                 class: Class::Protected("it is in no root"),
                 below: (Zone::Sealed(""), vec![]),
@@ -203,23 +221,33 @@ impl<'a> Guard<'a> {
         let is_root = |root: &Root| leads_to(&root.path) || leads_to(&root.spelled);
         let mut pinned = self.boundary.policy().roots.iter().any(is_root)
             || place.parent.denied().iter().any(|denied| leads_to(denied));
-        for (anchor, why) in anchors {
-            pinned |= leads_to(anchor);
-            if case.within(path, anchor) {
-                class = Class::Protected(why);
+        for anchor in anchors {
+            let (Anchor::Runs(target, _) | Anchor::Remote(target)) = anchor;
+            pinned |= leads_to(target);
+            match anchor {
+                _ if !case.within(path, target) => {}
+                Anchor::Runs(_, why) => class = Class::Protected(why),
+                Anchor::Remote(_) if leads_to(target) && matches!(class, Class::Ordinary) => {
+                    class = Class::FolderOnly(remotes::WHY)
+                }
+                Anchor::Remote(_) => {}
             }
         }
 
         let mut progress = Vec::new();
-        let inside = || holding.iter().filter_map(|root| path.strip_prefix(root).ok());
-        for protect in inside().map(|inside| self.protect.run(inside, case)) {
+        // A project that was moved would leave its globs behind.
+        pinned |= self.protect.iter().chain(&self.unprotect).any(|(folder, _)| leads_to(folder));
+        let run = |(folder, globs): &(&Path, Globs)| {
+            case.within(path, folder).then(|| globs.run(path.iter().skip(folder.iter().count()), case))
+        };
+        for protect in self.protect.iter().filter_map(run) {
             if protect.matched {
                 class = Class::Protected("the user's `protect` list names it");
             }
             pinned |= protect.advanced;
             progress.push(protect.progress);
         }
-        for lift in inside().map(|inside| self.unprotect.run(inside, case)) {
+        for lift in self.unprotect.iter().filter_map(run) {
             if lift.matched {
                 (class, zone, pinned) = (Class::Ordinary, Zone::Lifted, false);
             } else if let (Class::Protected(why), true) = (class, lift.advanced) {

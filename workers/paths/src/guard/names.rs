@@ -143,6 +143,10 @@ fn step(zone: Zone, parent: &OsStr, name: &OsStr, case: &Case) -> (Class, Zone) 
         Zone::DeepGitStore if ["refs", "commondir"].iter().any(is) => sealed(STEERS_GIT),
         Zone::GitStore | Zone::DeepGitStore | Zone::Lifted => (Class::Ordinary, zone),
         Zone::Git(_) | Zone::GitStoreOrRepository if is(&"hooks") => (Class::FolderOnly(HOOK), Zone::Hooks),
+        // Before there was a configuration, git kept the address of each remote in a file here.
+        Zone::Git(_) if ["remotes", "branches"].iter().any(is) => {
+            (Class::FolderOnly(STEERS_GIT), Zone::Sealed(STEERS_GIT))
+        }
         Zone::Git(depth) if ["refs", "objects", "lfs"].iter().any(is) && !holds_no_store(parent) => {
             (Class::FolderOnly(STEERS_GIT), if depth == 0 { Zone::GitStore } else { Zone::GitStoreOrRepository })
         }
@@ -166,7 +170,8 @@ mod tests {
     /// The guard lets two ordinary folders trade places if their zones are equal.
     #[test]
     fn what_lies_below_an_ordinary_folder_depends_on_its_zone_alone() {
-        const NAMES: &str = "x .git modules info refs hooks config commondir HEAD node_modules .claude a.sample";
+        const NAMES: &str =
+            "x .git modules info refs remotes hooks config commondir HEAD node_modules .claude a.sample";
         let folder = std::fs::File::open("/").unwrap();
         let case = Case::of(folder.as_fd());
         let of = |path: &Path| {

@@ -58,11 +58,12 @@ fn only_listed_keys_pass_however_they_are_spelled() {
 
 #[test]
 fn no_address_or_name_of_a_remote_is_an_option_or_a_helper() {
-    let accepted = ["origin", "https://example.com/a::b", "git@example.com:a", "ssh://[::1]/a", "../a", "file:///a"];
+    let accepted =
+        ["origin", "https://example.com/a::b", "git@example.com:a", "ssh://[::1]/a", "ROOT/.git/../b", "file://ROOT/."];
     let refused = ["ext::sh", "helper::a", "::a", "helper://a", "--upload-pack=x", "-oProxyCommand=x"];
     for form in [
         "[remote \"o\"]\nurl = @@",
-        "[remote \"o\"]\npushurl = \"@@\"",
+        "[remote \"origin\"]\npushurl = \"@@\"",
         "[submodule \"m\"]\nurl = @@",
         "[branch \"b\"]\nremote = @@",
         "[remote]\npushDefault = @@",
@@ -73,6 +74,17 @@ fn no_address_or_name_of_a_remote_is_an_option_or_a_helper() {
         let [accepted, refused] = [accepted, refused].map(|all| all.map(|address| form.replace("@@", address)));
         check(".git/config", "", &accepted.each_ref().map(String::as_str), &refused.each_ref().map(String::as_str));
     }
+}
+
+#[test]
+fn a_new_local_address_leads_straight_to_a_folder_in_a_root() {
+    let url = |address: &str| format!("[remote \"o\"]\nurl = {address}");
+    let accepted = ["../users", ".", "ROOT", "ROOT/a/", "ROOT/.git", "ROOT/.git/modules/m", "ROOT/50%"].map(url);
+    let refused = "/ /tmp a a/b:c ~/a file://host/a file://ROOT/%61 ROOT/a@[b]/c ROOT/link ROOT/link/../a ROOT/.. \
+        /tmp/..ROOT ROOT/.git/refs/a ROOT/.git/hooks ";
+    let refused: Vec<_> = refused.split(' ').map(url).collect();
+    let refused: Vec<_> = refused.iter().map(String::as_str).collect();
+    check(".git/config", &url("../users"), &accepted.each_ref().map(String::as_str), &refused);
 }
 
 #[test]
