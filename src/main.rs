@@ -17,8 +17,12 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use bulkhead_sandbox::sys::memory::Allocator;
 use clap::Parser;
 use tracing::level_filters::LevelFilter;
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
 
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
