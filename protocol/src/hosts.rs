@@ -190,7 +190,7 @@ pub enum Handover {
 #[derive(Debug, Encode, Decode)]
 pub enum Visit {
     Reached(String),
-    /// It is allowed, and did not answer.
+    /// It is allowed, and has not answered. A later word on the same host replaces this one.
     Failed {
         host: String,
         why: String,

@@ -54,13 +54,18 @@ function resolve(query, byUdp) {
   note(`dns ${name}`);
   const [exists, isCut] = [name.endsWith(".example.org"), byUdp && labels[0] === "long"];
   const hasAnswer = exists && !isCut && query.readUInt16BE(at + 1) === 1;
-  const address = labels[0] === "inside" ? [10, 9, 9, 9] : [192, 0, 2, 1];
-  const head = [query[0], query[1], isCut ? 0x83 : 0x81, exists ? 0x80 : 0x83, 0, 1, 0, Number(hasAnswer), 0, 0, 0, 0];
-  const answer = hasAnswer ? [0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4, ...address] : [];
+  const [near, far] = [[10, 9, 9, 9], [192, 0, 2, 1]];
+  const known = labels[0] === "mixed" ? [near, far] : [labels[0] === "inside" ? near : far];
+  const addresses = hasAnswer ? known : [];
+  const head = [query[0], query[1], isCut ? 0x83 : 0x81, exists ? 0x80 : 0x83, 0, 1, 0, addresses.length, 0, 0, 0, 0];
+  const answer = addresses.flatMap((address) => [0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4, ...address]);
   return Buffer.from([...head, ...query.subarray(12, at + 5), ...answer]);
 }
 
-const dns = createSocket("udp4").on("message", (query, from) => dns.send(resolve(query, true), from.port, from.address));
+const dns = createSocket("udp4").on("message", (query, from) => {
+  const reply = resolve(query, true);
+  if (!query.includes("silent")) dns.send(reply, from.port, from.address);
+});
 const dnsByTcp = net.createServer((socket) =>
   socket.once("data", (query) => {
     const reply = resolve(query.subarray(2), false);

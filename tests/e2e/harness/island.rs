@@ -1,7 +1,8 @@
 //! A network namespace of the test's own, with the servers of tests/clients/island.js in it.
 //!
 //! example.com and the names under example.org lead to 192.0.2.1, which counts as public, except that
-//! inside.example.org leads to 10.9.9.9. Both addresses are on its loopback interface.
+//! inside.example.org leads to 10.9.9.9, mixed.example.org leads to both, and silent.example.org gets no
+//! answer. Both addresses are on its loopback interface.
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};

@@ -191,6 +191,41 @@ fn the_operators_own_proxy_is_used_and_its_password_stays_hidden() {
 }
 
 #[test]
+fn the_operators_own_proxy_gets_no_name_that_may_lead_inside() {
+    let world = World::new();
+    let Some(island) = Island::new(&world) else { return };
+    let script = format!("{CURL} https://mixed.example.org");
+    works(&mut serve(&island, "*.example.org"), &script);
+    let flags = [&ALL[..], &["--allow-host", "*.example.org"]].concat();
+    let mut client = island.serve(&flags, &[("all_proxy", "http://localhost:3128")]);
+    assert_has(&refused(&mut client, &script), "it resolves to 10.9.9.9");
+    assert_lacks(&island.heard(), "company");
+}
+
+#[test]
+fn the_operators_own_proxy_is_not_asked_to_echo_its_login() {
+    let world = World::new();
+    let Some(island) = Island::new(&world) else { return };
+    let flags = [&ALL[..], &["--allow-host", "example.net"]].concat();
+    let mut client = island.serve(&flags, &[("all_proxy", "http://me:hunter2@localhost:3128")]);
+    for tunnel in ["", "--proxytunnel"] {
+        assert_has(&refused(&mut client, &format!("{CURL} -f {tunnel} -X TRACE http://example.net/echo")), "TRACE");
+    }
+    assert_lacks(&island.heard(), "/echo");
+    works(&mut client, &format!("{CURL} -f http://example.net"));
+}
+
+#[test]
+fn a_name_that_is_still_being_looked_up_at_the_end_is_in_the_log() {
+    let world = World::new();
+    let Some(island) = Island::new(&world) else { return };
+    let result = run(&mut serve(&island, "*.example.org"), "curl -sS --max-time 2 http://silent.example.org");
+    assert_has(&island.heard(), "dns silent.example.org");
+    assert_has(&result, "allowed, but not reached: silent.example.org:80");
+    assert_eq!(last_call(&world)["meta"]["hosts"], json!(["silent.example.org:80"]));
+}
+
+#[test]
 fn many_connections_and_large_bodies_arrive_whole_and_the_hosts_are_bounded() {
     let world = World::new();
     let Some(island) = Island::new(&world) else { return };

@@ -88,12 +88,15 @@ impl Proxy {
     async fn connect(&self, to: &Destination, purpose: Purpose) -> Result<Way, Stop> {
         // Before any lookup, since a name is itself a message to whoever answers for it.
         self.admit(to)?;
+        // The command may end before the outcome is known, and the log must have the name even then.
+        self.note(to, &Stop::Failed("no connection was made".into())).await;
         let Some(upstream) = self.upstream_for(to, purpose)? else {
             let addresses = self.checked(to, self.resolver.addresses(to).await?)?;
             return Ok(Way { stream: dial::any(&addresses).await?, upstream: None });
         };
         match timeout(GLANCE, self.resolver.addresses(to)).await {
-            Ok(Ok(addresses)) => drop(self.checked(to, addresses)?),
+            // That proxy may choose any of them.
+            Ok(Ok(addresses)) => addresses.into_iter().try_for_each(|one| self.checked(to, vec![one]).map(drop))?,
             Ok(Err(_)) => {}
             Err(_) => self.resolver.give_up_on(to),
         }

@@ -76,6 +76,12 @@ fn has_bad_port(authority: &hyper::http::uri::Authority) -> bool {
 }
 
 async fn forward(proxy: &Proxy, mut request: Request<Incoming>, to: &Destination) -> Result<Answer, Stop> {
+    // The operator's own proxy could answer it with the request, which holds their login.
+    if request.method().as_str().eq_ignore_ascii_case("TRACE") {
+        let stop = Stop::Refused("the proxy passes on no TRACE request; use GET".into());
+        proxy.note(to, &stop).await;
+        return Err(stop);
+    }
     let failed = |error: &dyn std::error::Error| Stop::Failed(format!("the exchange with {to} failed: {error}"));
     let (way, authority) = (proxy.open(to, Purpose::Request).await?, to.authority(&[80]));
     let path = request.uri().path_and_query().map_or("", |path| path.as_str());
