@@ -18,6 +18,7 @@ use rustix::fs::{self, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
+use crate::config::is_out_of_reach;
 use crate::jobs::Provision;
 use crate::pool::Worker;
 
@@ -39,7 +40,7 @@ impl Desk {
         let desktop = detect(&self.named[tool.profile], policy);
         // The worker picks the one cookie from it.
         let authority = variable("XAUTHORITY").unwrap_or_else(|| policy.places.home.join(".Xauthority"));
-        let is_needed = desktop.sockets.contains(&Socket::X11) && !policy.is_reachable(&authority);
+        let is_needed = desktop.sockets.contains(&Socket::X11) && is_out_of_reach(&authority, policy);
         let open = || fs::open(&authority, OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).ok();
         let fds = is_needed.then(open).flatten().into_iter().collect();
         Ok(Provision { briefing: Briefing::Desktop(desktop), fds, ..Default::default() })
@@ -75,10 +76,10 @@ fn connect(socket: Socket, policy: &Policy) -> Result<OwnedFd, Errno> {
 }
 
 fn address(socket: Socket, policy: &Policy) -> Option<SocketAddrUnix> {
-    // In a root, an agent could put a link to any other socket in its place.
+    // Where it can write, an agent or a server could put a link to any other socket in its place.
     let at = |path: PathBuf| {
         let is_socket = path.metadata().is_ok_and(|found| found.file_type().is_socket());
-        (is_socket && path.is_absolute() && !policy.is_reachable(&path)).then(|| SocketAddrUnix::new(path).ok())?
+        (is_socket && is_out_of_reach(&path, policy)).then(|| SocketAddrUnix::new(path).ok())?
     };
     let in_runtime = |name: &Path| at(variable("XDG_RUNTIME_DIR").unwrap_or_default().join(name));
     match socket {

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::Capability;
 use crate::command::Charter;
-use crate::policy::{Exec, Git, Network, Places, Policy, Root};
+use crate::policy::{Exec, Git, Network, Places, Policy, ProjectGlob, Root};
 
 /// What one server is granted. Its arguments and its variables' values may be secret, and are not here.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode, Serialize)]
@@ -18,6 +18,9 @@ pub struct External {
     /// That program's own file, which it may read wherever it is.
     #[serde(skip)]
     pub file: Option<PathBuf>,
+    /// Its `PATH`.
+    #[serde(skip)]
+    pub search_path: String,
     /// Without symlinks.
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
@@ -54,15 +57,13 @@ impl Policy {
     /// The policy of the external server `name`. Its roots are the folders that it may write, and of
     /// this policy it keeps only the restrictions. A name that is not configured is granted nothing.
     pub fn for_server(&self, name: &str) -> Policy {
-        let External { file, read, write, network, .. } = self.mcp.get(name).cloned().unwrap_or_default();
+        let External { file, search_path, read, write, network, .. } = self.mcp.get(name).cloned().unwrap_or_default();
         let relative = self.deny.iter().filter(|path| path.is_relative() && !path.starts_with("~"));
         let denied: Vec<PathBuf> =
             relative.flat_map(|path| write.iter().map(move |root| root.join(path).components().collect())).collect();
         let mut variables = self.exec.variables.clone();
         if let Some(path) = variables.get_mut("PATH") {
-            // Otherwise an agent could choose the server's interpreter.
-            let is_safe = |folder: &&str| folder.starts_with('/') && !self.in_a_root(folder.as_ref());
-            *path = path.split(':').filter(is_safe).collect::<Vec<_>>().join(":");
+            *path = search_path;
         }
         let own = |folder: &PathBuf| {
             let mut path = folder.clone().into_os_string();
@@ -70,6 +71,11 @@ impl Policy {
             PathBuf::from(path)
         };
         let (scratch, private_home) = (own(&self.places.scratch), own(&self.places.private_home));
+        // The globs were written for the workspace's roots, and not for the server's.
+        let from_roots = |globs: &[String]| -> Vec<_> {
+            let pairs = self.roots.iter().flat_map(|root| globs.iter().map(move |glob| (root, glob)));
+            pairs.map(|(root, glob)| ProjectGlob { folder: root.path.clone(), glob: glob.clone() }).collect()
+        };
         Policy {
             roots: write.into_iter().map(|path| Root { spelled: path.clone(), path }).collect(),
             capabilities: vec![Capability::Write, Capability::Delete],
@@ -79,9 +85,9 @@ impl Policy {
             withheld: self.roots.iter().map(|root| root.path.clone()).collect(),
             anchored: self.anchored.clone(),
             protect: self.protect.clone(),
-            unprotect: self.unprotect.clone(),
-            project_protect: self.project_protect.clone(),
-            project_unprotect: self.project_unprotect.clone(),
+            unprotect: Vec::new(),
+            project_protect: [from_roots(&self.protect), self.project_protect.clone()].concat(),
+            project_unprotect: [from_roots(&self.unprotect), self.project_unprotect.clone()].concat(),
             exec: Exec { read: read.into_iter().chain(file).collect(), variables, ..Default::default() },
             network: Network { server: Some(name.into()), ..network },
             mcp: Default::default(),

@@ -151,9 +151,12 @@ impl Policy {
 
     /// Whether `path` is in a root, and not in a denied part of it.
     pub fn is_reachable(&self, path: &Path) -> bool {
-        let is_denied_in =
-            |root: &Path| self.denied.iter().any(|denied| denied.starts_with(root) && path.starts_with(denied));
-        self.roots.iter().any(|root| path.starts_with(&root.path) && !is_denied_in(&root.path))
+        self.roots.iter().any(|root| self.is_reachable_in(&root.path, path))
+    }
+
+    /// Whether `path` is in `tree`, and not in a denied part of it.
+    pub fn is_reachable_in(&self, tree: &Path, path: &Path) -> bool {
+        path.starts_with(tree) && !self.denied.iter().any(|denied| denied.starts_with(tree) && path.starts_with(denied))
     }
 
     pub fn in_a_root(&self, path: &Path) -> bool {

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 /// The placeholder for the roots. They are granted by descriptor, never by path.
 pub(crate) const ROOTS: &str = "$roots";
+/// The placeholder for what the operator lets commands, or an external server, read.
+pub(crate) const EXEC_READ: &str = "$exec.read";
 
 /// The folder of Bulkhead's own that `path` starts from. Only these are granted although they are
 /// denied: any other grant spares the credential stores and the operator's `deny` list.
@@ -53,7 +55,7 @@ impl Environment {
         let bases = match first {
             _ if let Some(own) = own_place(path, places) => vec![own.into()],
             ROOTS => policy.roots.iter().map(|root| root.path.clone()).collect(),
-            "$exec.read" => policy.exec.read.clone(),
+            EXEC_READ => policy.exec.read.clone(),
             "" | "~" => return Ok(vec![expand_home(Path::new(path), &places.home)]),
             _ => {
                 let Some((variable, default)) = first.strip_prefix('$').and_then(|name| self.homes.get_key_value(name))

@@ -12,7 +12,7 @@ use landlock::{RulesetAttr, RulesetCreated, RulesetCreatedAttr};
 use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
-use crate::environment::{ROOTS, own_place};
+use crate::environment::{EXEC_READ, ROOTS, own_place};
 use crate::profile::{Opening, Profile, Right};
 use crate::sys;
 
@@ -79,7 +79,7 @@ impl Plan {
     /// A path that is not there grants nothing, which only ever narrows the profile.
     fn add(&mut self, path: &Path, rights: Rights, policy: &Policy, holes: &[PathBuf], written: &str) {
         let Ok(real) = std::fs::canonicalize(path) else { return };
-        let is_named = self.is_exact && written == "$exec.read";
+        let is_named = self.is_exact && written == EXEC_READ;
         if is_named && real != path {
             return;
         }
@@ -91,7 +91,10 @@ impl Plan {
         if own_place(written, &policy.places).is_some() {
             self.paths.push((real, rights));
         } else if !is_barred(path) && !is_barred(&real) {
-            self.paths.extend(around(&real, &[holes, withheld].concat()).into_iter().map(|part| (part, rights)));
+            // The operator can name a denied system folder, but it does not come with the folder above it.
+            let system = policy.denied.iter().filter(|denied| written == EXEC_READ && **denied != real);
+            let holes: Vec<_> = holes.iter().chain(withheld).chain(system).cloned().collect();
+            self.paths.extend(around(&real, &holes).into_iter().map(|part| (part, rights)));
         }
     }
 

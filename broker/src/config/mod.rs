@@ -29,7 +29,7 @@ use file::{ExecTable, Host, Layer, NetworkTable};
 pub use grants::Grants;
 pub use roots::foreign_root;
 use roots::real;
-pub use servers::Launch;
+pub use servers::{Launch, is_out_of_reach};
 
 /// What the flags and the `BULKHEAD_*` variables say.
 #[derive(Clone, Debug, Default)]

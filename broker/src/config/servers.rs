@@ -116,7 +116,7 @@ pub fn add(
     let written = tables.values().flat_map(|table| &table.write);
     let writable = written.filter_map(|path| Some(real(&whole(&path.0, policy.workspace(), &dirs.home).ok()?)));
     let writable: Vec<_> = writable.chain(policy.roots.iter().map(|root| root.path.clone())).collect();
-    let mut launches = BTreeMap::new();
+    let (mut launches, search_path) = (BTreeMap::new(), search_path(policy));
     for (Name(name), table) in tables {
         let place = |path: &Path| settled(&whole(path, policy.workspace(), &dirs.home)?, &writable, MOST_LINKS);
         let grants = || {
@@ -136,12 +136,12 @@ pub fn add(
         if let Some(Ok(path)) = program.contains('/').then(|| whole(program.as_ref(), policy.workspace(), &dirs.home)) {
             argv[0] = path.to_string_lossy().into();
         }
-        let path = policy.for_server(&name).exec.variables.remove("PATH").unwrap_or_default();
-        let file = env::split_paths(&path)
+        let file = env::split_paths(&search_path)
             .map(|folder| folder.join(&argv[0]))
             .find(|file| file.is_absolute() && file.is_file());
         let external = External {
             file: file.and_then(|file| place(&file).ok()),
+            search_path: search_path.clone(),
             network: NetworkTable { allow: table.hosts, local_ports: table.local_ports }
                 .into_policy(Some(name.clone())),
             env: table.env.0.keys().cloned().collect(),
@@ -157,6 +157,25 @@ pub fn add(
         policy.mcp.insert(name, external);
     }
     launches
+}
+
+/// The operator's `PATH`, without the folders through which an agent could choose a server's interpreter.
+fn search_path(policy: &Policy) -> String {
+    let roots: Vec<_> = policy.roots.iter().map(|root| root.path.clone()).collect();
+    let is_safe = |folder: &&str| {
+        folder.starts_with('/') && settled(folder.as_ref(), &roots, MOST_LINKS).is_ok_and(|at| !policy.in_a_root(&at))
+    };
+    let folders = policy.exec.variables.get("PATH").into_iter().flat_map(|path| path.split(':'));
+    folders.filter(is_safe).collect::<Vec<_>>().join(":")
+}
+
+/// Whether neither an agent nor a server can change what `path` leads to.
+pub fn is_out_of_reach(path: &Path, policy: &Policy) -> bool {
+    let (roots, servers) = (policy.roots.iter().map(|root| &root.path), policy.mcp.values());
+    let writable: Vec<_> = roots.chain(servers.flat_map(|server| &server.write)).cloned().collect();
+    path.is_absolute()
+        && settled(path, &writable, MOST_LINKS)
+            .is_ok_and(|at| !writable.iter().any(|tree| policy.is_reachable_in(tree, &at)))
 }
 
 const MOST_LINKS: usize = 8;

@@ -130,3 +130,32 @@ fn what_a_program_leaves_behind_is_ended() {
     client.signal(Signal::KILL);
     eventually("the owner ends with the server", || !is_alive(&kept));
 }
+
+#[test]
+fn a_root_below_a_system_folder_does_not_come_with_it() {
+    let desktop = Desktop::bare().with_bus();
+    let world = &desktop.world;
+    world.write("../stand-ins/beside", "granted\n");
+    world.write("../stand-ins/project/file", "withheld\n");
+    world.configure(format!("workspace.{:?}.roots = ['/usr/local/bin/project']", world.ws));
+    let script = "#!/bin/sh\ncat /usr/local/bin/beside /usr/local/bin/project/file >&2\n";
+    let Some(mut client) = desktop.serve_with(&[("notify-send", script)], "") else { return };
+    assert_has(&client.call("fs_read", json!({ "path": "/usr/local/bin/project/file" })).ok(), "withheld");
+    let said = client.call("notify", json!({ "title": "a", "body": "b" })).failed("unsupported");
+    assert_has(&said, "granted cat: /usr/local/bin/project/file: Permission denied");
+}
+
+#[test]
+fn a_socket_that_an_agent_or_a_server_could_swap_is_ignored() {
+    let desktop = Desktop::bare().with_bus();
+    desktop.world.sh("ln -s ../run inner; ln -s ws ../link; ln -s run ../elsewhere");
+    let notify = |way: &str| {
+        let mut command = desktop.command(&desktop.world.binary);
+        command.env("DBUS_SESSION_BUS_ADDRESS", format!("unix:path={}/{way}/bus", desktop.world.dir.display()));
+        desktop.unlocked(&mut command).call("notify", json!({ "title": "a", "body": "b" })).failed("unsupported")
+    };
+    assert_has(&notify("elsewhere"), "no notification daemon");
+    assert_has(&notify("link/inner"), "no session bus");
+    desktop.world.configure(format!("[mcp.one]\ncommand = ['true']\nwrite = [{:?}]", desktop.run));
+    assert_has(&notify("run"), "no session bus");
+}

@@ -1,5 +1,8 @@
 //! A server reaches its grants, and nothing else.
 
+use bulkhead_protocol::policy::Policy;
+use bulkhead_sandbox::{Plan, Profile};
+
 use super::*;
 use crate::commands::{ALL, run, works};
 use crate::proof::ceiling::under;
@@ -97,6 +100,49 @@ fn a_symlink_that_an_agent_could_make_does_not_move_a_grant() {
             "is a symlink where an agent can write",
         );
     }
+}
+
+#[test]
+fn protect_and_unprotect_start_at_the_workspace_and_not_at_a_servers_folder() {
+    let world = World::new();
+    let Some(table) = table(&world, "one", "") else { return };
+    world.write("ci/deploy.sh", "old");
+    world.configure(format!(
+        "enable = ['mcp']\nprotect = ['ci/deploy.sh']\nunprotect = ['.vscode/tasks.json', 'ci/.idea']\n\
+         {table}]\nwrite = ['ci']"
+    ));
+    let (mut client, ci) = (world.serve_unlocked(&[]), world.ws.join("ci"));
+    let mut change = |script: &str| sh(&mut client, &format!("cd {ci:?} && {script}"));
+    change("echo new > other.sh").ok();
+    for script in ["echo new > deploy.sh", "mv other.sh deploy.sh", "mkdir .vscode && echo > .vscode/tasks.json"] {
+        assert_has(&change(script).failed("io_error"), "refused by the sandbox:\n");
+    }
+    assert_eq!(world.read("ci/deploy.sh"), "old");
+    change("mkdir .idea").ok();
+}
+
+#[test]
+fn a_folder_to_read_brings_no_denied_system_folder_with_it() {
+    let world = World::new();
+    let [plain, system] = ["var/plain/file", "var/log/file"].map(|name| world.write(name, ""));
+    let plan = |read: &str| {
+        let mut policy = Policy { denied: vec![world.ws.join("var/log")], ..Default::default() };
+        policy.exec.read = vec![world.ws.join(read)];
+        Plan::new(&Profile::load("command").unwrap(), &policy).unwrap()
+    };
+    assert!(plan("var").covers(&plain) && !plan("var").covers(&system));
+    assert!(plan("var/log").covers(&system));
+}
+
+#[test]
+fn no_folder_of_its_path_leads_into_a_root() {
+    let world = World::new();
+    let Some(()) = configure(&world, "") else { return };
+    world.sh("ln -s ws ../link; ln -s /usr/bin tools");
+    let path = format!("{0}/link/bin:{0}/link/tools:{0}/ws/bin:bin:/usr/bin:/bin", world.dir.display());
+    let mut client = Client::start(world.bulkhead(&["serve"]).env("PATH", path)).initialized();
+    world.cli(&["unlock"]).ok();
+    assert_eq!(sh(&mut client, "echo $PATH").ok(), "/usr/bin:/bin\n");
 }
 
 #[test]
