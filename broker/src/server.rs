@@ -86,7 +86,8 @@ impl Server {
         // The front inherits the mask, so that a signal to the whole group is handled here alone.
         let handled = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGCHLD]);
         handled.thread_block()?;
-        bulkhead_sandbox::sys::hear_of_children()?;
+        // Otherwise children would end unseen, and their pids be reused.
+        bulkhead_sandbox::sys::stop_ignoring(Signal::SIGCHLD)?;
         if mode == Mode::Serve {
             // Ctrl-Z in the client's terminal would stop the lease and the lock, but no worker.
             SigSet::from_iter([Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU]).thread_block()?;

@@ -61,10 +61,10 @@ pub fn die_with(parent: Pid) -> Result<(), Errno> {
     if rustix::process::getppid() == Some(parent) { Ok(()) } else { Err(Errno::SRCH) }
 }
 
-/// Undoes an inherited order to ignore SIGCHLD, under which children end unseen and their pids are reused.
-pub fn hear_of_children() -> nix::Result<()> {
+/// Undoes an inherited order to ignore this signal.
+pub fn stop_ignoring(signal: Signal) -> nix::Result<()> {
     // SAFETY: the default action runs no code of ours.
-    unsafe { nix::sys::signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }.map(drop)
+    unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) }.map(drop)
 }
 
 /// When the filter stops a system call, calls `report` with its number and exits.

@@ -28,7 +28,10 @@ fn a_job_takes_input_and_can_be_read_after_it_has_ended() {
 #[test]
 fn a_repl_gets_a_real_terminal() {
     let world = World::new();
-    let mut client = serve(&world);
+    let mut server = world.program("env");
+    let mut client =
+        Client::start(server.arg("--ignore-signal=INT").arg(&world.binary).arg("serve").args(ALL)).initialized();
+    world.cli(&["unlock"]).ok();
     let id = start(&mut client, json!({ "argv": ["sh", "-i"], "pty": true }));
     let mut say = |text: &str, wanted: &str| {
         client.call("process_write_input", json!({ "id": id, "text": text })).ok();

@@ -67,6 +67,10 @@ impl Template {
     fn new(Setup { profile, policy }: Setup, roots: Vec<OwnedFd>, life: Life) -> Result<Template> {
         // In a session of its own it survives a signal to the client's whole group, and can clean up.
         process::setsid().context("cannot start a session")?;
+        // `nohup`, and a script's `&`, have these ignored, and every command would inherit that.
+        [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP, Signal::SIGTERM]
+            .into_iter()
+            .try_for_each(sys::stop_ignoring)?;
         process::set_child_subreaper(Some(process::getpid()))?;
         process::chdir("/")?;
         let null = File::options().read(true).write(true).open("/dev/null")?;
