@@ -2,17 +2,20 @@
 //! What is read here comes from the workspace, and can only ever protect more. What cannot be read
 //! could point anywhere, so then all of its repository is protected.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use bulkhead_protocol::policy::expand_home;
 use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
+use super::judge::Setting;
 use super::{judge, names, remotes};
 use crate::{Boundary, Folder, Place, Stop};
 
@@ -123,14 +126,7 @@ impl<'a> Repository<'a> {
     }
 
     fn read_config(&mut self, file: &Path) {
-        let bytes = self.contents(file);
-        // Nearly every configuration has none of these, and this runs for each change.
-        let lower = String::from_utf8_lossy(&bytes).to_ascii_lowercase();
-        let is_local_url = |line: &str| line.contains("url") && (!line.contains(':') || line.contains("file:"));
-        if !lower.contains("hookspath") && !lower.contains("include") && !lower.lines().any(is_local_url) {
-            return;
-        }
-        let settings = judge::settings(&bytes).unwrap_or_default();
+        let settings = settings_of(self.contents(file));
         for path in remotes::local_addresses(&settings).into_iter().flat_map(remotes::candidates) {
             let path = self.top.join(expand_home(&path, &self.boundary.policy().places.home));
             self.anchors.extend(spellings(self.boundary, self.folder, &path).into_iter().map(|anchor| match anchor {
@@ -138,7 +134,7 @@ impl<'a> Repository<'a> {
                 unreadable => unreadable,
             }));
         }
-        for setting in settings {
+        for setting in settings.iter() {
             let value = Path::new(OsStr::from_bytes(&setting.value));
             match setting.key.as_str() {
                 "core.hookspath" => drop(self.anchor(self.top, value)),
@@ -166,7 +162,7 @@ impl<'a> Repository<'a> {
     }
 
     fn contents(&mut self, path: &Path) -> Vec<u8> {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(1000);
         let read = self.boundary.walk_from(self.folder, path).and_then(|place| {
             if FileType::from_raw_mode(place.stat()?.st_mode).is_file() {
                 let file = File::from(place.open(OFlags::NONBLOCK, Mode::empty())?);
@@ -179,6 +175,26 @@ impl<'a> Repository<'a> {
         }
         bytes
     }
+}
+
+/// The same few configurations are read for each change that a command makes, and parsing is slow.
+fn settings_of(bytes: Vec<u8>) -> Rc<[Setting]> {
+    const KEPT: usize = 8;
+    type Parsed = (Vec<u8>, Rc<[Setting]>);
+    thread_local!(static RECENT: RefCell<Vec<Parsed>> = RefCell::default());
+    RECENT.with_borrow_mut(|recent| {
+        if let Some((_, known)) = recent.iter().find(|(seen, _)| *seen == bytes) {
+            return known.clone();
+        }
+        // Nearly every configuration has none of these.
+        let lower = String::from_utf8_lossy(&bytes).to_ascii_lowercase();
+        let is_local_url = |line: &str| line.contains("url") && (!line.contains(':') || line.contains("file:"));
+        let matters = lower.contains("hookspath") || lower.contains("include") || lower.lines().any(is_local_url);
+        let settings: Rc<[_]> = matters.then(|| judge::settings(&bytes)).flatten().unwrap_or_default().into();
+        recent.truncate(KEPT - 1);
+        recent.insert(0, (bytes, settings.clone()));
+        settings
+    })
 }
 
 /// Whether something may be there in spite of this error.
