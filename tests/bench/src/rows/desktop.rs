@@ -67,7 +67,9 @@ fn row(tool: &'static str, arguments: Value, bare: &str) -> Row {
         })
         .alone("bare", Role::Plain, move || {
             let mut all = Sample::new(Default::default(), String::new());
-            for line in bare.replace("WINDOW", desktop()?).split(';') {
+            // maim takes only a decimal id.
+            let window = u32::from_str_radix(desktop()?.trim_start_matches("0x"), 16)?;
+            for line in bare.replace("WINDOW", &window.to_string()).split(';') {
                 let (mut command, start) = (programs::line(line), Instant::now());
                 // A clipboard's owner would hold a pipe open.
                 if line.ends_with("/etc/hostname") {
@@ -119,8 +121,12 @@ fn desktop() -> Result<&'static str> {
         for line in [&server, bus] {
             ensure!(start(line)?.read_line(&mut String::new())? > 0, "`{line}` did not start");
         }
-        start("openbox").and(start("dunst"))?;
-        sh("timeout 20 sh -c 'until wmctrl -m && notify-send ready; do sleep 0.1; done'")?;
+        // They die if they print to a closed pipe.
+        std::mem::forget([start("openbox")?, start("dunst")?]);
+        // openbox finishes starting only when some event wakes it.
+        sh(
+            "timeout 20 sh -c 'until xprop -root -f WAKE 8s -set WAKE 1 && wmctrl -m && notify-send ready; do sleep 0.1; done'",
+        )?;
         start("xterm -T benchmark -e cat")?;
         let listed = sh("timeout 20 sh -c 'until wmctrl -l | grep benchmark; do sleep 0.1; done'")?;
         Ok(listed.split(' ').take(1).collect())
