@@ -81,6 +81,15 @@ fn a_wildcard_bind_lands_on_loopback() {
     }
 }
 
+/// The supervisor lets go of closed sockets ten times a second, and one core makes that cut in anywhere.
+#[test]
+fn a_socket_that_was_just_made_is_not_taken_for_closed() {
+    let mut one_core = rustix::thread::CpuSet::new();
+    one_core.set(rustix::thread::sched_getcpu());
+    rustix::thread::sched_setaffinity(None, &one_core).unwrap();
+    Stage::new("").works("misbehave always bind");
+}
+
 #[test]
 fn the_users_port_is_out_of_reach_however_it_is_spelled() {
     let mut stage = Stage::new("");

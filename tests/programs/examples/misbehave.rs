@@ -27,6 +27,12 @@ fn main() -> Result<()> {
 fn attempt(words: &[&str]) -> Result<()> {
     match *words {
         ["race", ref rest @ ..] => race(|| attempt(rest))?,
+        ["always", ref rest @ ..] => {
+            let start = Instant::now();
+            while start.elapsed() < 2 * RACE {
+                attempt(rest)?
+            }
+        }
         ["until", stop, ref rest @ ..] => {
             println!("started");
             while !Path::new(stop).exists() {
@@ -83,6 +89,7 @@ fn attempt(words: &[&str]) -> Result<()> {
             fs::rename("planted", name)?
         }
         ["wildcard", address] => println!("{}", TcpListener::bind(address)?.local_addr()?.ip().to_canonical()),
+        ["bind"] => net::bind(tcp()?, &SocketAddr::from(([127, 0, 0, 1], 0)))?,
         ["listen-unbound"] => {
             let socket = tcp()?;
             net::listen(&socket, 1)?;

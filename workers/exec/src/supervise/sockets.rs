@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::fd::{OwnedFd, RawFd};
+use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -39,21 +39,23 @@ struct Held {
     socket: OwnedFd,
     family: AddressFamily,
     /// The link in /proc under which the command last used it.
-    seen_at: Option<PathBuf>,
+    seen_at: PathBuf,
 }
 
 impl Sockets {
     /// Our copy of a socket that the command has closed would keep its port.
     pub fn release_closed(&mut self) {
         let is_there = |id: &Inode, held: &Held| {
-            held.seen_at
-                .as_ref()
-                .is_some_and(|link| fs::statat(CWD, link, AtFlags::empty()).is_ok_and(|stat| inode(&stat) == *id))
+            fs::statat(CWD, &held.seen_at, AtFlags::empty()).is_ok_and(|stat| inode(&stat) == *id)
         };
-        if !self.held.iter().all(|(id, held)| is_there(id, held)) {
-            let open = open_files(None);
-            self.held.retain(|id, _| open.contains(id));
+        let mut missing: Vec<_> =
+            self.held.iter().filter(|(id, held)| !is_there(id, held)).map(|(id, _)| *id).collect();
+        // One look can miss a socket that is moving to another number or process.
+        for _ in 0..2 {
+            let open = if missing.is_empty() { return } else { open_files(None) };
+            missing.retain(|id| !open.contains(id));
         }
+        missing.iter().for_each(|id| drop(self.held.remove(id)));
     }
 
     pub fn forget_ports(&mut self) {
@@ -84,9 +86,11 @@ impl Trap<'_> {
         }
         let family = AddressFamily::from_raw(family as u16);
         let socket = net::socket_with(family, SocketType::from_raw(kind as u32), flags | SocketFlags::CLOEXEC, None)?;
-        let fd = socket.try_clone()?;
-        self.state.sockets.held.insert(inode(&fs::fstat(&socket)?), Held { socket, family, seen_at: None });
-        Ok(Verdict::Lend { fd, close_on_exec: flags.contains(SocketFlags::CLOEXEC), at: None })
+        let id = inode(&fs::fstat(&socket)?);
+        // Lent first, or `release_closed` could find that the command does not have it.
+        let number = self.caller.lend(socket.as_fd(), flags.contains(SocketFlags::CLOEXEC))?;
+        self.state.sockets.held.insert(id, Held { socket, family, seen_at: self.caller.link_to(number) });
+        Ok(Verdict::Answered)
     }
 
     fn no_network(&self) -> String {
@@ -105,7 +109,7 @@ impl Trap<'_> {
     fn held(&mut self, fd: RawFd, otherwise: Errno) -> Result<(Inode, OwnedFd, AddressFamily), Halt> {
         let id = self.readable(self.caller.inode_of(fd))?;
         let held = self.state.sockets.held.get_mut(&id).ok_or(otherwise)?;
-        held.seen_at = Some(self.caller.link_to(fd));
+        held.seen_at = self.caller.link_to(fd);
         Ok((id, held.socket.try_clone()?, held.family))
     }
 
