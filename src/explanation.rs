@@ -123,9 +123,10 @@ fn may_change(tool: &Tool, guard: &Guard, place: &Place) -> Result<String, Refus
     let is_folder = place.stat().is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_dir());
     let carries = is_folder && matches!(tool.name, "fs_move" | "fs_delete");
     match tool.name {
-        "fs_move" => guard.rename(place, place).map(drop),
+        "fs_move" => guard.rename(place, place),
         "fs_delete" if !is_folder => guard.unlink(place).and_then(|_| guard.ordinary(place)),
-        name if is_folder || name == "fs_make_dir" => guard.folder(place),
+        "fs_make_dir" => guard.folder(place),
+        _ if is_folder => guard.existing_folder(place),
         _ => guard.ordinary(place),
     }?;
     Ok(if carries { "the folder is not protected; the call also checks what it holds" } else { "it is not protected" }

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use bulkhead_paths::{Boundary, Follow, Guard, Judged};
-use bulkhead_protocol::policy::{Policy, Root};
+use bulkhead_paths::{Boundary, Follow, Guard, Judged, Turn};
+use bulkhead_protocol::policy::{Places, Policy, Root};
 
 const USERS: &[u8] = b"[core]\n\tfsmonitor = watch\n[alias]\n\tst = !git status\n";
 
@@ -24,12 +24,16 @@ static ROOT: LazyLock<PathBuf> =
 static BOUNDARY: LazyLock<Boundary> = LazyLock::new(|| {
     fs::create_dir_all(ROOT.join(".git")).unwrap();
     let roots = vec![Root { path: ROOT.clone(), spelled: ROOT.clone() }];
-    Boundary::new(Policy { roots, ..Default::default() }, vec![File::open(&*ROOT).unwrap().into()])
+    let places = Places { git_pins: ROOT.join("pins"), ..Default::default() };
+    File::create(&places.git_pins).unwrap();
+    Boundary::new(Policy { roots, places, ..Default::default() }, vec![File::open(&*ROOT).unwrap().into()])
 });
 
 fn accepts(old: &[u8], new: &[u8]) -> bool {
     let place = BOUNDARY.resolve(".git/config", Follow::No).unwrap();
-    Guard::new(&BOUNDARY).unwrap().judge(&place, Judged::Config, old, new).is_ok()
+    let guard = Guard::new(&BOUNDARY).unwrap();
+    guard.take_turn(Turn::Sole).unwrap();
+    guard.judge(&place, Judged::Config, old, new).is_ok()
 }
 
 /// `KEY\nVALUE` for each setting. `None` if git refuses the file, and so runs nothing.

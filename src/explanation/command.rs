@@ -70,7 +70,7 @@ fn by_supervisor(boundary: &Boundary, place: &Place) -> Result<String, Failure> 
     let guard = Guard::new(boundary)?;
     let stat = place.stat().ok();
     let is_folder = stat.is_some_and(|stat| FileType::from_raw_mode(stat.st_mode).is_dir());
-    let judged = if is_folder { guard.folder(place).map(|()| None) } else { guard.file(place) };
+    let judged = if is_folder { guard.existing_folder(place).map(|()| None) } else { guard.file(place) };
     let judged = judged.map_err(|refusal| guard.failure(refusal))?;
     if ![Capability::Write, Capability::Delete].into_iter().all(|needed| boundary.policy().enables(needed)) {
         return Err(

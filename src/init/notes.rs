@@ -43,7 +43,7 @@ pub fn about(project: &Project, policy: Policy) -> Result<Vec<String>> {
         );
     }
     let boundary = boundary(policy)?;
-    let guard = Guard::for_one_call(&boundary)?;
+    let guard = Guard::new(&boundary)?;
     let place = |file: &PathBuf| boundary.resolve(&quote(project.root.join(file)), Follow::No).ok();
 
     let secrets: Vec<_> = project.files.iter().filter(|file| is_env_file(file) && place(file).is_some()).collect();

@@ -54,6 +54,42 @@ fn nor_does_closing_its_folder_for_a_moment() {
 }
 
 #[test]
+fn a_file_cannot_slip_in_while_another_command_makes_a_repository() {
+    let (meddling, attempt) = ("file-beside new/origin new/.git", "folder-beside new/.git new/origin");
+    let mut stage = Stage::new("mkdir new");
+    race(&mut stage, meddling, attempt);
+    stage.bare(&format!("mkdir control; cd control; mkdir new; touch new/origin; misbehave race {attempt}"));
+}
+
+#[test]
+fn nor_while_the_file_tools_copy_a_tree() {
+    let mut stage = Stage::new("mkdir -p tree/z; cd tree; touch $(seq 2000) z/origin");
+    stage.bare("mkdir -p copy/z");
+    stage.start("echo started; until [ -e copy/1 ]; do :; done; mkdir copy/z/.git; touch tried");
+    stage.client.call("fs_copy", json!({ "src": "tree", "dst": "copy", "overwrite": true })).ok();
+    eventually("the attempt", || stage.world.exists("tried"));
+    assert!(stage.world.exists("copy/z/origin") && !stage.world.exists("copy/z/.git"));
+    stage.works("rm copy/z/origin; mkdir copy/z/.git");
+}
+
+#[test]
+fn nor_do_the_file_tools_bring_both_at_once() {
+    let mut stage = Stage::new("mkdir -p tree/.git; touch tree/origin");
+    let copy = json!({ "src": "tree", "dst": "copy" });
+    assert_has(&stage.client.call("fs_copy", copy.clone()).failed("protected_path"), "git init");
+    stage.client.call("fs_make_dir", json!({ "path": "other/.git" })).failed("protected_path");
+    stage.bare("test ! -e copy; test ! -e other; rmdir tree/.git");
+    stage.client.call("fs_copy", copy).ok();
+}
+
+#[test]
+fn a_command_that_locks_a_git_folder_stalls_nobody() {
+    let mut stage = Stage::new(REPOSITORY);
+    stage.works("flock .git git config user.name Someone");
+    assert_has(&stage.world.read(".git/config"), "Someone");
+}
+
+#[test]
 fn a_socket_of_the_users_cannot_be_passed_off_as_just_made() {
     let mut stage = Stage::new("");
     let _service = UnixListener::bind(stage.world.ws.join("service")).unwrap();

@@ -41,7 +41,7 @@ fn below(folder: &str, names: &str) -> String {
 
 #[test]
 fn each_protected_name_is_refused_absent_present_and_nested() {
-    let (world, mut client) = after("");
+    let (world, mut client) = after("mkdir -p ok/.git");
     let all = format!("{NAMES} {GIT_NAMES}");
     let allowed = ".gitignore .envrc.example claude/x .git/hooks/a.sample .git/HEAD .git/refs/heads/config hooks/x config \
                    .git/modules/m/refs/heads/hooks .VSCODE/tasks.json head";
@@ -128,7 +128,7 @@ fn what_git_is_told_to_run_or_include_is_protected_from_that_moment() {
 
 #[test]
 fn no_repository_can_be_put_together_among_a_submodules_references() {
-    let (world, mut client) = after("");
+    let (world, mut client) = after("mkdir .git");
     // A submodule named `a/refs/b` has its repository here, where `config` passes for a branch.
     let inside = "refs/heads/main commondir";
     check(&world, &mut client, &below(".git/modules/a/refs/b", inside), ".git/modules/a/refs/b/config");

@@ -53,6 +53,8 @@ fn attempt(words: &[&str]) -> Result<()> {
         ["swap", call, first, second] => swap(call, [first, second])?,
         ["write", path] => fs::write(path, "changed")?,
         ["exchange", one, other] => rustix::fs::renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE)?,
+        ["file-beside", mine, other] => beside(|| fs::write(mine, ""), other, || fs::remove_file(mine))?,
+        ["folder-beside", mine, other] => beside(|| fs::create_dir(mine), other, || fs::remove_dir(mine))?,
         ["blink", folder] => [0, 0o755].into_iter().try_for_each(|mode| rustix::fs::chmod(folder, mode.into()))?,
         ["blind-by-acl", path] => {
             let nobody_may = [1u8, 4, 32].map(|tag| [tag, 0, 0, 0, 255, 255, 255, 255]).concat();
@@ -126,6 +128,13 @@ fn attempt(words: &[&str]) -> Result<()> {
         _ => bail!("no such attempt: {words:?}"),
     }
     Ok(())
+}
+
+/// Works if `other` is seen while what it makes is there.
+fn beside(make: impl Fn() -> io::Result<()>, other: &str, remove: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    make()?;
+    let seen = fs::metadata(other);
+    remove().and(seen).map(drop)
 }
 
 fn checked(result: i32) -> io::Result<()> {

@@ -58,9 +58,24 @@ impl<'a> Case<'a> {
 
     /// Whether `path` is `base` or lies below it.
     pub fn within(&self, path: &Path, base: &Path) -> bool {
+        let (path, base) = where_they_part(path, base);
         let mut names = path.iter();
         base.iter().all(|wanted| names.next().is_some_and(|name| self.same(name, wanted)))
     }
+}
+
+/// As [`Path::starts_with`], and faster for paths that have much in common.
+pub fn starts_with(path: &Path, base: &Path) -> bool {
+    let (path, base) = where_they_part(path, base);
+    path.starts_with(base)
+}
+
+/// Each path from the last slash up to which the two are the same.
+fn where_they_part<'a>(one: &'a Path, other: &'a Path) -> (&'a Path, &'a Path) {
+    let [one, other] = [one, other].map(|path| path.as_os_str().as_bytes());
+    let same = one.iter().zip(other).take_while(|(a, b)| a == b).count();
+    let slash = one[..same].iter().rposition(|byte| *byte == b'/').unwrap_or(0);
+    (OsStr::from_bytes(&one[slash..]).as_ref(), OsStr::from_bytes(&other[slash..]).as_ref())
 }
 
 pub(crate) fn fold(name: &OsStr) -> String {

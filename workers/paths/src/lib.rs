@@ -10,5 +10,6 @@ mod guard;
 mod place;
 
 pub use boundary::{Boundary, Follow, Stop};
-pub use guard::{Guard, Judged, Permit, Refusal, TEMPORARY_PREFIX};
+pub use case::starts_with;
+pub use guard::{Guard, Judged, Refusal, TEMPORARY_PREFIX, Turn};
 pub use place::{Folder, Place, own_path};

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use bulkhead_protocol::{Code, Failure};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
@@ -25,11 +25,24 @@ struct Node {
     up: Option<Folder>,
     /// The denied paths inside this root. Usually there are none.
     denied: Arc<[PathBuf]>,
+    /// Its device and number, once asked for.
+    inode: OnceLock<Result<(u64, u64), Errno>>,
+    /// The folder in it that was entered last.
+    entered: Mutex<Weak<Node>>,
 }
 
 impl Folder {
     pub(crate) fn top(fd: OwnedFd, path: PathBuf, denied: Arc<[PathBuf]>) -> Self {
-        Folder(Arc::new(Node { fd, path, aliases: Vec::new(), up: None, denied }))
+        Folder::new(fd, path, Vec::new(), None, denied)
+    }
+
+    fn new(fd: OwnedFd, path: PathBuf, aliases: Vec<PathBuf>, up: Option<Folder>, denied: Arc<[PathBuf]>) -> Self {
+        Folder(Arc::new(Node { fd, path, aliases, up, denied, inode: OnceLock::new(), entered: Mutex::default() }))
+    }
+
+    /// Whether the two are one descriptor, and so one folder under one path.
+    pub(crate) fn is(&self, other: &Folder) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     pub fn path(&self) -> &Path {
@@ -192,17 +205,28 @@ impl Place {
 
     /// Opens the folder here only to reach what is below it, which needs no right to read it.
     pub fn enter(&self) -> Result<Folder, Errno> {
-        self.folder(OFlags::PATH)
+        let mut entered = self.parent.0.entered.lock().unwrap_or_else(PoisonError::into_inner);
+        let folder = match entered.upgrade().filter(|last| self.holds(last)) {
+            Some(last) => Folder(last),
+            None => self.folder(OFlags::PATH)?,
+        };
+        *entered = Arc::downgrade(&folder.0);
+        Ok(folder)
+    }
+
+    /// Whether opening it would give that very folder. A look costs less, and keeps what the guard knows of it.
+    fn holds(&self, folder: &Node) -> bool {
+        let inode = |stat: Stat| (stat.st_dev, stat.st_ino);
+        let is_there = |there| *folder.inode.get_or_init(|| fs::fstat(&folder.fd).map(inode)) == Ok(inode(there));
+        folder.path.as_os_str() == self.path.as_os_str()
+            && folder.aliases == self.aliases
+            && self.stat().is_ok_and(is_there)
     }
 
     fn folder(&self, flags: OFlags) -> Result<Folder, Errno> {
-        Ok(Folder(Arc::new(Node {
-            fd: self.open(flags | OFlags::DIRECTORY, Mode::empty())?,
-            path: self.path.clone(),
-            aliases: self.aliases.clone(),
-            up: if self.name == "." { self.parent.up().cloned() } else { Some(self.parent.clone()) },
-            denied: self.parent.0.denied.clone(),
-        })))
+        let fd = self.open(flags | OFlags::DIRECTORY, Mode::empty())?;
+        let up = if self.name == "." { self.parent.up().cloned() } else { Some(self.parent.clone()) };
+        Ok(Folder::new(fd, self.path.clone(), self.aliases.clone(), up, self.parent.0.denied.clone()))
     }
 }
 

@@ -86,12 +86,12 @@ impl Subject {
             std::io::copy(&mut fs::File::open("/proc/self/exe")?, &mut copy)?;
             return Ok(Subject::Program { template, copy });
         }
-        // A supervisor also has the two folders of commands, its child's link and listener, and a signalfd.
+        // A supervisor also has the two folders of commands, its child's link and listener, a signalfd and the pins.
         // A desktop worker has its programs' ruleset, and their launcher's link and listener.
         let more = if !profile.sockets.is_empty() {
             3
         } else if profile.command.is_some() {
-            5
+            6
         } else {
             0
         };

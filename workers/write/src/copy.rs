@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 
-use bulkhead_paths::{Permit, Place};
+use bulkhead_paths::Place;
 use bulkhead_protocol::{Code, Failure};
 use rustix::fs::{self, Mode, Stat, Timespec, Timestamps};
 
@@ -13,15 +13,14 @@ use crate::target::{Stamp, Target, check_writable};
 use crate::tree::{self, Kind, Node, Which};
 use crate::{Scope, attributes, counted, kind, parents};
 
-/// Asks whether `node` may be put at `to`. Hold the permit until it is there.
-pub fn check(scope: &Scope, node: &Node, to: &Place, permit: &mut Option<Permit>) -> Result<(), Failure> {
+/// Asks whether `node` may be put at `to`.
+pub fn check(scope: &Scope, node: &Node, to: &Place) -> Result<(), Failure> {
     let is_folder = matches!(node.kind, Kind::Folder(_));
     match &node.kind {
         Kind::Special | Kind::Litter => return Ok(()),
         Kind::Folder(_) => scope.allowed(scope.guard.folder(to))?,
         Kind::File => scope.allowed(scope.guard.ordinary(to))?,
-        // Each permit is taken before the last one goes, so the list holds still for all.
-        Kind::Symlink(target) => *permit = Some(scope.allowed(scope.guard.symlink(to, target))?),
+        Kind::Symlink(target) => scope.allowed(scope.guard.symlink(to, target))?,
     }
     let found = scope.look(to)?;
     if let Some(found) = &found {
@@ -30,7 +29,7 @@ pub fn check(scope: &Scope, node: &Node, to: &Place, permit: &mut Option<Permit>
     let existing = found.filter(|_| is_folder).map(|_| to.enter()).transpose().map_err(scope.failed("enter", to))?;
     node.children().iter().try_for_each(|child| {
         let place = existing.as_ref().map_or_else(|| to.below(&child.name), |folder| folder.child(&child.name));
-        check(scope, child, &place.ok_or_else(|| scope.denied_in(to))?, permit)
+        check(scope, child, &place.ok_or_else(|| scope.denied_in(to))?)
     })
 }
 

@@ -27,10 +27,11 @@ pub enum IfPresent {
 }
 
 /// Puts `bytes` at `place`, synced, as an inode that no other process has had open and whose mode
-/// is exactly `mode`. The caller's profile needs the `new-files`, `folders`, `attributes` and
-/// `sleep` calls. If it grants `$staging`, it must do so with every right that files in the roots have.
+/// is exactly `mode`. The caller must have the guard's sole turn. Its profile needs the `new-files`, `folders`
+/// and `attributes` calls. If it grants `$staging`, it must do so with every right that files in the roots have.
 pub fn put_fresh(boundary: &Boundary, place: &Place, bytes: &[u8], mode: Mode, present: IfPresent) -> io::Result<()> {
-    let slot = Slot::at(place)?;
+    // No other worker is at work. Waiting for a command's lock on the folder would stall them all.
+    let slot = Slot { needs_lock: false, ..Slot::at(place)? };
     let mut draft = slot.draft(Mode::RUSR | Mode::WUSR)?;
     draft.file.write_all(bytes)?;
     fs::fchmod(&draft.file, mode)?;
@@ -59,13 +60,14 @@ pub(crate) struct Slot<'a> {
     name: &'a OsStr,
     /// Where drafts are made. In the same folder, they inherit its group and default ACL.
     desk: BorrowedFd<'a>,
+    needs_lock: bool,
     lock: OnceCell<OwnedFd>,
 }
 
 impl<'a> Slot<'a> {
     pub fn at(place: &'a Place) -> Result<Self, Errno> {
         let (folder, name) = place.at()?;
-        Ok(Slot { folder: folder.as_fd(), name, desk: folder.as_fd(), lock: OnceCell::new() })
+        Ok(Slot { folder: folder.as_fd(), name, desk: folder.as_fd(), needs_lock: true, lock: OnceCell::new() })
     }
 
     /// For a folder in which the worker may add names, but not write.
@@ -75,7 +77,7 @@ impl<'a> Slot<'a> {
 
     /// From here on, no other worker replaces a file in this folder.
     pub fn lock(&self) -> Result<(), Errno> {
-        if self.lock.get().is_none() {
+        if self.needs_lock && self.lock.get().is_none() {
             let _ = self.lock.set(lock_folder(self.desk, ".".as_ref())?);
         }
         Ok(())

@@ -30,7 +30,7 @@ use rustix::io::Errno;
 pub use fresh::{IfPresent, put_fresh};
 
 pub fn serve(boundary: &Boundary, call: Call, briefing: &Briefing) -> Result<Reply, Failure> {
-    let scope = Scope { boundary, guard: Guard::for_one_call(boundary)? };
+    let scope = Scope { boundary, guard: Guard::new(boundary)? };
     let text = match call {
         Call::FsCopy(args) => transfer::copy(&scope, args),
         Call::FsMove(args) => transfer::rename(&scope, args),

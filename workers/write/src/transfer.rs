@@ -64,8 +64,7 @@ pub fn copy(scope: &Scope, args: FsCopy) -> Result<String, Failure> {
     if matches!(node.kind, Kind::Special) {
         return Err(Code::Unsupported.because(format!("{source} is a FIFO, socket or device; fs_stat describes it")));
     }
-    let mut permit = None;
-    copy::check(scope, &node, &ends.to, &mut permit)?;
+    copy::check(scope, &node, &ends.to)?;
     let mut notes =
         with_parents(scope, &ends.to, |to| Copier::new(scope, false).run(&ends.from, &mut node, to, ends.present()))?;
     // This follows from the policy alone, so it does not tell whether there is such an entry.
@@ -79,9 +78,9 @@ pub fn rename(scope: &Scope, args: FsMove) -> Result<String, Failure> {
     let ends = Ends::new(scope, [&args.src, &args.dst], Follow::No, args.overwrite)?;
     let (from, target) = (&ends.from, scope.show(&ends.to));
     let moved = format!("moved {} to {target}", scope.show(from));
-    let permit = match scope.guard.rename(from, &ends.to) {
-        Err(Refusal::CrossesClass) => None,
-        answer => Some(scope.allowed(answer)?),
+    let is_movable = match scope.guard.rename(from, &ends.to) {
+        Err(Refusal::CrossesClass) => false,
+        answer => scope.allowed(answer).map(|()| true)?,
     };
     if let Some(found) = &ends.found {
         copy::check_replaceable(scope, &ends.to, found, ends.is_folder)?;
@@ -92,14 +91,13 @@ pub fn rename(scope: &Scope, args: FsMove) -> Result<String, Failure> {
     with_parents(scope, &ends.to, |to| {
         let (old_folder, old) = from.at().map_err(scope.failed("reach", from))?;
         let (new_folder, new) = to.at().map_err(scope.failed("reach", to))?;
-        match permit.map(|_held| fresh::rename((old_folder.as_fd(), old), (new_folder.as_fd(), new), ends.present())) {
+        match is_movable.then(|| fresh::rename((old_folder.as_fd(), old), (new_folder.as_fd(), new), ends.present())) {
             Some(Ok(())) => return Ok(moved),
             Some(Err(Errno::XDEV)) | None => {}
             Some(Err(errno)) => return Err(scope.failed("move", from)(errno)),
         }
         let mut node = tree::survey(scope, from, Purpose::Remove)?;
-        let mut permit = None;
-        copy::check(scope, &node, &ends.to, &mut permit)?;
+        copy::check(scope, &node, &ends.to)?;
         let disk = new_folder.itself().open_folder().map_err(scope.failed("reach", to))?;
         let notes = Copier::new(scope, true).run(from, &mut node, to, ends.present())?;
         copy::remove_originals(scope, from, &node, fs::syncfs(disk))?;

@@ -97,7 +97,7 @@ impl Survey<'_> {
             }
             FileType::Directory => {
                 if asks {
-                    scope.allowed(scope.guard.folder(place))?;
+                    scope.allowed(scope.guard.existing_folder(place))?;
                 }
                 Kind::Folder(self.children(place, asks, depth)?)
             }

@@ -32,7 +32,7 @@ pub fn set(scope: &Scope, args: FsXattrSet) -> Result<String, Failure> {
     let place = scope.boundary.resolve(&args.path, Follow::Yes)?;
     let shown = scope.show(&place);
     let open: OwnedFd = if scope.look(&place)?.is_some_and(|stat| kind(&stat).is_dir()) {
-        scope.allowed(scope.guard.folder(&place))?;
+        scope.allowed(scope.guard.existing_folder(&place))?;
         place.open(OFlags::DIRECTORY, Mode::empty()).map_err(scope.failed("open", &place))?
     } else {
         scope.allowed(scope.guard.ordinary(&place))?;

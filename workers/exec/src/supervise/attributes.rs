@@ -140,7 +140,7 @@ impl Trap<'_> {
         let (needed, left) = (if is_folder { 0o500 } else { 0o400 }, owners_rights(attribute, &xattr));
         if let (Some(place), true) = (&place, changes) {
             self.permit(verb, place, Needs::Something, |guard| {
-                if is_folder { guard.folder(place) } else { guard.file(place).map(drop) }?;
+                if is_folder { guard.existing_folder(place) } else { guard.file(place).map(drop) }?;
                 if left.is_some_and(|left| left & needed != needed) { guard.hide(place) } else { Ok(()) }
             })?;
             if !matches!(attribute, Attribute::Times(..)) {

@@ -1,6 +1,7 @@
 //! The thread that made a trapped call: its memory, and what /proc says of it.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::IoSlice;
@@ -13,7 +14,7 @@ use bulkhead_sandbox::sys::notify::{Listener, Notification, read_memory};
 use bulkhead_sandbox::{reaper, syscall_name};
 use nix::sys::uio::{RemoteIoVec, process_vm_writev};
 use rustix::fs::{self, AtFlags, CWD, Mode, OFlags};
-use rustix::io::Errno;
+use rustix::io::{Errno, pread};
 use rustix::process::Pid;
 
 use super::{Inode, inode};
@@ -114,9 +115,16 @@ impl Caller {
 
     /// A field near the top of its status file.
     fn status(&self, field: &str) -> Result<String, Errno> {
-        let file = fs::openat(CWD, format!("/proc/{}/status", self.thread()), OFlags::CLOEXEC, Mode::empty())?;
+        // Opening it costs more than reading it. That of a thread which has ended cannot be read.
+        thread_local!(static LAST: RefCell<Option<(i32, OwnedFd)>> = const { RefCell::new(None) });
         let mut top = [0; 256];
-        let len = rustix::io::read(file, &mut top)?;
+        let len = LAST.with_borrow_mut(|last| {
+            let kept = last.as_ref().filter(|(thread, _)| *thread == self.thread());
+            kept.ok_or(Errno::SRCH).and_then(|(_, file)| pread(file, &mut top, 0)).or_else(|_| {
+                let file = fs::open(format!("/proc/{}/status", self.thread()), OFlags::CLOEXEC, Mode::empty())?;
+                pread(&last.insert((self.thread(), file)).1, &mut top, 0)
+            })
+        })?;
         // Only the name could hold anything, and the kernel escapes its newlines.
         let value = top[..len].split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(field.as_bytes()));
         Ok(String::from_utf8_lossy(value.ok_or(Errno::SRCH)?).trim().into())

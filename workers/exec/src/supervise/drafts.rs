@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, Write};
 use std::os::fd::{OwnedFd, RawFd};
 use std::path::PathBuf;
 
-use bulkhead_paths::{Boundary, Follow, Guard, Judged, Place, Refusal};
+use bulkhead_paths::{Boundary, Follow, Guard, Judged, Place, Refusal, Turn};
 use bulkhead_write::{IfPresent, put_fresh};
 use rustix::fs::{self, MemfdFlags, Mode, OFlags};
 use rustix::io::Errno;
@@ -56,20 +56,25 @@ fn put(boundary: &Boundary, place: &Place, bytes: &[u8], mode: u32, ledger: &mut
 impl Draft {
     /// The path is looked up again: the folder may have been removed or moved since it was opened.
     pub fn submit(&self, boundary: &Boundary, guard: &Guard, ledger: &mut Ledger) {
-        let Ok(place) = boundary.walk(&self.path, Follow::No, |_| None) else { return };
+        let turn = guard.take_turn(Turn::Sole).map_err(|error| error.to_string());
+        if let Err(why) = turn.and_then(|()| self.judge_and_put(boundary, guard, ledger)) {
+            ledger.refuse(Refused { act: format!("write {}", boundary.show(&self.path)), why, is_routine: false });
+        }
+        guard.end_turn();
+    }
+
+    fn judge_and_put(&self, boundary: &Boundary, guard: &Guard, ledger: &mut Ledger) -> Result<(), String> {
+        let Ok(place) = boundary.walk(&self.path, Follow::No, |_| None) else { return Ok(()) };
         let bytes = (&self.memory).rewind().and_then(|()| read_bounded(&self.memory)).unwrap_or_default();
         let judged = guard
             .file(&place)
             .and_then(|kind| kind.map_or(Ok(()), |kind| guard.judge(&place, kind, &current(&place)?, &bytes)));
-        let why = match judged {
-            Ok(()) => match put(boundary, &place, &bytes, place.stat().map_or(MODE, |stat| stat.st_mode), ledger) {
-                Ok(()) => return,
-                Err(error) => error.to_string(),
-            },
-            Err(Refusal::Protected { why, .. }) => protected(&why),
-            Err(Refusal::CrossesClass) => return,
-        };
-        ledger.refuse(Refused { act: format!("write {}", boundary.show(&self.path)), why, is_routine: false });
+        match judged {
+            Ok(()) => put(boundary, &place, &bytes, place.stat().map_or(MODE, |stat| stat.st_mode), ledger)
+                .map_err(|error| error.to_string()),
+            Err(Refusal::Protected { why, .. }) => Err(protected(&why)),
+            Err(Refusal::CrossesClass | Refusal::NeedsSoleTurn) => Ok(()),
+        }
     }
 }
 
@@ -91,11 +96,12 @@ impl Trap<'_> {
         Ok(Verdict::Lend { fd, close_on_exec: flags.contains(OFlags::CLOEXEC), at: Some(at) })
     }
 
-    /// Submits each draft that no process holds any more, given that `closing` is about to go.
-    pub(super) fn submit_closed_drafts(&mut self, closing: Option<RawFd>) {
+    /// Submits each draft that no process holds any more, counting a `close` that is being asked for.
+    pub(super) fn submit_closed_drafts(&mut self) {
         if self.state.drafts.is_empty() {
             return;
         }
+        let closing = (self.caller.call_name() == "close").then_some(self.caller.arguments()[0] as RawFd);
         let open = open_files(self.caller.process().ok().zip(closing));
         for draft in self.state.drafts.extract_if(.., |draft| !open.contains(&draft.inode)) {
             draft.submit(self.boundary, self.guard, &mut self.state.ledger);

@@ -5,7 +5,7 @@ use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use bulkhead_paths::{Folder, Follow, Guard, Place, Refusal, Stop};
+use bulkhead_paths::{Folder, Follow, Guard, Place, Refusal, Stop, Turn, starts_with};
 use bulkhead_protocol::Capability;
 use bulkhead_protocol::text::quote;
 use rustix::fs::{self, AtFlags, CWD, Mode};
@@ -110,6 +110,7 @@ impl Trap<'_> {
                 base.join(path)
             }
         };
+        self.guard.take_turn(Turn::Shared)?;
         loop {
             let walked = self.boundary.walk(&absolute, follow, |path| self.link_outside(path));
             self.caller.check_waiting()?;
@@ -195,7 +196,7 @@ impl Trap<'_> {
     /// As opposed to the scratch folder or the private home, where nothing is protected.
     pub(super) fn is_in_root(&self, place: &Place) -> bool {
         let places = &self.boundary.policy().places;
-        !place.path().starts_with(&places.scratch) && !place.path().starts_with(&places.private_home)
+        !starts_with(place.path(), &places.scratch) && !starts_with(place.path(), &places.private_home)
     }
 
     /// Asks the guard, if `place` is in a root. A call that would have failed anyway gets its own error.
@@ -221,6 +222,7 @@ impl Trap<'_> {
         Err(match (needs, place.stat(), refusal) {
             (Needs::Nothing, Ok(_), _) => Errno::EXIST.into(),
             (Needs::Something, Err(errno), _) | (_, Err(errno @ Errno::ACCESS), _) => errno.into(),
+            (.., Some(Refusal::NeedsSoleTurn)) => Halt::NeedsSoleTurn,
             (.., Some(Refusal::CrossesClass)) => Errno::XDEV.into(),
             (.., Some(Refusal::Protected { path, why })) => {
                 self.refuse(format!("{verb} {}", self.boundary.show(&path)), protected(&why))

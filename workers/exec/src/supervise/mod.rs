@@ -24,7 +24,7 @@ use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use bulkhead_paths::{Boundary, Guard, Place};
+use bulkhead_paths::{Boundary, Guard, Place, Turn};
 use bulkhead_protocol::wire::Link;
 use bulkhead_sandbox::sys::notify::{Listener, Notification};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -71,6 +71,7 @@ impl Shared {
         match listener {
             Ok(listener) => {
                 let (guard, shared) = (Guard::new(boundary)?, shared.clone());
+                guard.end_turn();
                 std::thread::Builder::new().spawn(move || listen(commands, boundary, &guard, &Arc::new(listener), &shared))?;
             }
             Err(errno) => shared.lock().ledger.refuse(Refused {
@@ -136,6 +137,8 @@ enum Halt {
     Errno(Errno),
     /// It is none of ours. Landlock decides if it can, and otherwise the call is refused.
     Pass,
+    /// Nothing is done yet. Start again in the guard's sole turn.
+    NeedsSoleTurn,
 }
 
 impl From<Errno> for Halt {
@@ -163,6 +166,19 @@ struct Trap<'a> {
 }
 
 impl Trap<'_> {
+    /// A shared turn begins with the call's first walk.
+    fn serve_in_turn(&mut self) -> Outcome {
+        self.submit_closed_drafts();
+        let outcome = match self.serve() {
+            Err(Halt::NeedsSoleTurn) => {
+                self.guard.take_turn(Turn::Sole).map_err(Halt::from).and_then(|()| self.serve())
+            }
+            outcome => outcome,
+        };
+        self.guard.end_turn();
+        outcome
+    }
+
     /// Notes the refusal for the result.
     fn refuse(&mut self, act: String, why: impl Into<String>) -> Halt {
         self.state.ledger.refuse(Refused { act, why: why.into(), is_routine: false });
@@ -196,7 +212,7 @@ fn listen(
             }
         };
         let caller = Caller::new(listener.clone(), notification);
-        let outcome = Trap { commands, boundary, guard, shared, state: &mut shared.lock(), caller }.serve();
+        let outcome = Trap { commands, boundary, guard, shared, state: &mut shared.lock(), caller }.serve_in_turn();
         answer(listener, notification, commands.filters.covered.contains(&notification.number), outcome);
     }
 }
@@ -208,7 +224,7 @@ fn answer(listener: &Arc<Listener>, call: Notification, is_covered: bool, outcom
         Ok(Verdict::Answered) => return,
         Ok(Verdict::Continue) => return listener.let_continue(call.id),
         Err(Halt::Pass) if is_covered => return listener.let_continue(call.id),
-        Err(Halt::Pass) => Err(Errno::PERM),
+        Err(Halt::Pass | Halt::NeedsSoleTurn) => Err(Errno::PERM),
         Err(Halt::Errno(errno)) => Err(errno),
         Ok(Verdict::Lend { fd, close_on_exec, at }) => match listener.lend(call.id, fd.as_fd(), close_on_exec, at) {
             Ok(_) => return,

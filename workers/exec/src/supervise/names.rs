@@ -49,7 +49,7 @@ impl Trap<'_> {
             return Err(Errno::NOENT.into());
         }
         let place = self.inside("link", named, Follow::No, Needs::Nothing)?;
-        let _permit = self.permit("link", &place, Needs::Nothing, |guard| guard.symlink(&place, &target))?;
+        self.permit("link", &place, Needs::Nothing, |guard| guard.symlink(&place, &target))?;
         let (folder, name) = entry(&place)?;
         fs::symlinkat(target, folder, name)?;
         self.done(&place, Change::Made)
@@ -121,9 +121,9 @@ impl Trap<'_> {
             self.submit_file(&from, &to, kind)?;
             fs::unlinkat(old_folder, old, AtFlags::empty())?;
         } else {
-            let _permit = self.permit("move", &from, Needs::Something, |guard| match flags {
-                RenameFlags::EXCHANGE => Ok((guard.rename(&from, &to)?, Some(guard.rename(&to, &from)?))),
-                _ => Ok((guard.rename(&from, &to)?, None)),
+            self.permit("move", &from, Needs::Something, |guard| match flags {
+                RenameFlags::EXCHANGE => guard.rename(&from, &to).and_then(|()| guard.rename(&to, &from)),
+                _ => guard.rename(&from, &to),
             })?;
             fs::renameat_with(old_folder, old, new_folder, new, flags)?;
         }
@@ -151,12 +151,12 @@ impl Trap<'_> {
         };
         let stat = fs::fstat(&pinned)?;
         // The file is pinned, so its kind cannot change. Only a symlink's meaning depends on where it is.
-        let _permit = self.permit("link", &to, Needs::Nothing, |guard| match &from {
-            Some(from) if FileType::from_raw_mode(stat.st_mode).is_symlink() => guard.rename(from, &to).map(Some),
+        self.permit("link", &to, Needs::Nothing, |guard| match &from {
+            Some(from) if FileType::from_raw_mode(stat.st_mode).is_symlink() => guard.rename(from, &to),
             Some(from) if !FileType::from_raw_mode(stat.st_mode).is_dir() => {
-                guard.ordinary(from).and(guard.ordinary(&to)).map(|()| None)
+                guard.ordinary(from).and(guard.ordinary(&to))
             }
-            _ => guard.ordinary(&to).map(|()| None),
+            _ => guard.ordinary(&to),
         })?;
         let is_own = from.as_ref().is_none_or(|from| is_only_name(from, &stat));
         let (folder, name) = entry(&to)?;

@@ -11,7 +11,6 @@ impl Trap<'_> {
     pub(super) fn serve(&mut self) -> Outcome {
         let [a, b, c, d, e, _] = self.caller.arguments();
         let name = self.caller.call_name();
-        self.submit_closed_drafts((name == "close").then_some(a as i32));
         let at = |folder: u64, path| Named::Path { folder: folder as i32, path };
         let cwd = |path| at(AT_FDCWD as u64, path);
         let fd = |fd: u64| Named::Descriptor(fd as i32);

@@ -2,14 +2,12 @@
 //! What is read here comes from the workspace, and can only ever protect more. What cannot be read
 //! could point anywhere, so then all of its repository is protected.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use bulkhead_protocol::policy::expand_home;
 use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags};
@@ -35,7 +33,7 @@ pub(super) enum Anchor {
 
 /// What the repositories in the folders from a root down to the last place anchor, folder by folder.
 #[derive(Default)]
-pub(super) struct Memory(Vec<(OsString, Vec<Anchor>)>);
+pub(super) struct Memory(Vec<(Folder, Vec<Anchor>)>);
 
 impl Memory {
     /// The anchors of each root's repository, and of those around `folder`.
@@ -43,26 +41,24 @@ impl Memory {
         let mut folders: Vec<_> = folder.ancestors().filter(|folder| folder.up().is_some()).collect();
         folders.extend(boundary.roots());
         folders.reverse();
-        let known = self.0.iter().zip(&folders).take_while(|((path, _), folder)| path == folder.path().as_os_str());
-        let known = known.count();
+        let known = self.0.iter().zip(&folders).take_while(|((known, _), folder)| known.is(folder)).count();
         self.0.truncate(known);
-        self.0.extend(folders[known..].iter().map(|folder| (folder.path().into(), of_repository(boundary, folder))));
+        self.0.extend(folders[known..].iter().map(|folder| ((*folder).clone(), of_repository(boundary, folder))));
         self.0.iter().flat_map(|(_, anchors)| anchors)
     }
 }
 
 fn of_repository(boundary: &Boundary, folder: &Folder) -> Vec<Anchor> {
-    let mut repository = Repository::at(boundary, folder);
     match fs::statat(folder, ".git", AtFlags::SYMLINK_NOFOLLOW) {
         Ok(found) => {
-            let git = folder.path().join(".git");
+            let (git, mut repository) = (folder.path().join(".git"), Repository::at(boundary, folder));
             let pointer = FileType::from_raw_mode(found.st_mode).is_file().then(|| repository.contents(&git));
             repository.read(git, pointer.as_deref())
         }
         Err(errno) if hides(errno) => vec![Anchor::Runs(folder.path().into(), UNREADABLE)],
         // Inside a `.git` folder a `HEAD` is no sign of a bare repository.
         Err(_) if has_head(folder) && !folder.path().iter().any(|name| name == ".git") => {
-            repository.read(folder.path().into(), None)
+            Repository::at(boundary, folder).read(folder.path().into(), None)
         }
         Err(_) => Vec::new(),
     }
@@ -126,7 +122,7 @@ impl<'a> Repository<'a> {
     }
 
     fn read_config(&mut self, file: &Path) {
-        let settings = settings_of(self.contents(file));
+        let settings = settings_of(&self.contents(file));
         for path in remotes::local_addresses(&settings).into_iter().flat_map(remotes::candidates) {
             let path = self.top.join(expand_home(&path, &self.boundary.policy().places.home));
             self.anchors.extend(spellings(self.boundary, self.folder, &path).into_iter().map(|anchor| match anchor {
@@ -134,7 +130,7 @@ impl<'a> Repository<'a> {
                 unreadable => unreadable,
             }));
         }
-        for setting in settings.iter() {
+        for setting in &settings {
             let value = Path::new(OsStr::from_bytes(&setting.value));
             match setting.key.as_str() {
                 "core.hookspath" => drop(self.anchor(self.top, value)),
@@ -177,24 +173,12 @@ impl<'a> Repository<'a> {
     }
 }
 
-/// The same few configurations are read for each change that a command makes, and parsing is slow.
-fn settings_of(bytes: Vec<u8>) -> Rc<[Setting]> {
-    const KEPT: usize = 8;
-    type Parsed = (Vec<u8>, Rc<[Setting]>);
-    thread_local!(static RECENT: RefCell<Vec<Parsed>> = RefCell::default());
-    RECENT.with_borrow_mut(|recent| {
-        if let Some((_, known)) = recent.iter().find(|(seen, _)| *seen == bytes) {
-            return known.clone();
-        }
-        // Nearly every configuration has none of these.
-        let lower = String::from_utf8_lossy(&bytes).to_ascii_lowercase();
-        let is_local_url = |line: &str| line.contains("url") && (!line.contains(':') || line.contains("file:"));
-        let matters = lower.contains("hookspath") || lower.contains("include") || lower.lines().any(is_local_url);
-        let settings: Rc<[_]> = matters.then(|| judge::settings(&bytes)).flatten().unwrap_or_default().into();
-        recent.truncate(KEPT - 1);
-        recent.insert(0, (bytes, settings.clone()));
-        settings
-    })
+/// Only if any of them can anchor a path. Parsing is slow, and nearly every configuration has none.
+fn settings_of(bytes: &[u8]) -> Vec<Setting> {
+    let lower = String::from_utf8_lossy(bytes).to_ascii_lowercase();
+    let is_local_url = |line: &str| line.contains("url") && (!line.contains(':') || line.contains("file:"));
+    let matters = lower.contains("hookspath") || lower.contains("include") || lower.lines().any(is_local_url);
+    matters.then(|| judge::settings(bytes)).flatten().unwrap_or_default()
 }
 
 /// Whether something may be there in spite of this error.

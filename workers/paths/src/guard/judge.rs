@@ -11,7 +11,7 @@ use gix_config::parse::EventRef;
 
 use super::names::{self, Zone};
 use super::remotes::{self, ADDRESS_KEYS, NAME_KEYS};
-use super::{Guard, Refusal, anchors, pins};
+use super::{Guard, Refusal, anchors};
 use crate::case::Case;
 use crate::{Follow, Place};
 
@@ -112,6 +112,7 @@ pub(super) fn first_line(bytes: &[u8]) -> &Path {
 impl Guard<'_> {
     /// May the judged file at `place` go from `old` to `new`? An absent file counts as empty.
     pub fn judge(&self, place: &Place, kind: Judged, old: &[u8], new: &[u8]) -> Result<(), Refusal> {
+        self.check_sole_turn()?;
         let verdict = match kind {
             _ if new.len() as u64 > MAX_BYTES => Err("it is too large to judge".into()),
             _ if new == old => Ok(()),
@@ -191,16 +192,14 @@ impl Guard<'_> {
         if !whole || !matches!(zone(&target), Zone::Git(_)) {
             return Err(refused());
         }
-        let is_straight = || {
-            let real = self.boundary.walk(&target, Follow::Yes, |_| None);
-            real.is_ok_and(|real| real.path == target) && self.boundary.policy().in_a_root(&target)
-        };
-        let holds = match written.is_absolute() {
-            true => pins::add(self.boundary, &[git_folder.into()], is_straight)?,
+        let real = self.boundary.walk(&target, Follow::Yes, |_| None);
+        let is_straight = real.is_ok_and(|real| real.path == target) && self.boundary.policy().in_a_root(&target);
+        match is_straight {
+            true if written.is_absolute() => self.add_pins(&[git_folder.into()]),
             // A relative pointer moves with its folder. Only `..` and `.git` can never be symlinks.
-            false => git_folder.parent().is_some_and(|top| base.starts_with(top)) && is_straight(),
-        };
-        holds.then_some(()).ok_or_else(refused)
+            true if git_folder.parent().is_some_and(|top| base.starts_with(top)) => Ok(()),
+            _ => Err(refused()),
+        }
     }
 }
 

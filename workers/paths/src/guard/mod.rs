@@ -7,6 +7,7 @@ mod judge;
 mod names;
 mod pins;
 mod remotes;
+mod turns;
 
 use std::cell::{OnceCell, RefCell};
 use std::os::fd::AsFd;
@@ -15,14 +16,15 @@ use std::path::{Component, Path, PathBuf};
 use bulkhead_protocol::policy::{ProjectGlob, Root};
 use bulkhead_protocol::{Code, Failure};
 
-use crate::case::Case;
+use crate::case::{Case, starts_with};
 use crate::{Boundary, Place};
 use anchors::Anchor;
 use globs::{Globs, Progress};
 pub use judge::Judged;
 pub use names::TEMPORARY_PREFIX;
 use names::{Class, Zone};
-pub use pins::Permit;
+pub use turns::Turn;
+use turns::Turns;
 
 #[derive(Debug)]
 pub enum Refusal {
@@ -32,6 +34,8 @@ pub enum Refusal {
     },
     /// The move would put what it carries under other rules. Copying, name by name, may work.
     CrossesClass,
+    /// The change could protect further paths. Take [`Turn::Sole`], walk to the place anew, and ask again.
+    NeedsSoleTurn,
 }
 
 impl Refusal {
@@ -40,6 +44,7 @@ impl Refusal {
     }
 }
 
+/// Its answers hold while its turn lasts, for places that were reached in that turn.
 pub struct Guard<'a> {
     boundary: &'a Boundary,
     /// Each list with the folder at which its globs start.
@@ -47,8 +52,8 @@ pub struct Guard<'a> {
     unprotect: Vec<(&'a Path, Globs)>,
     /// Where the protected names at the top of each root lead, if they are symlinks; and the policy's own anchors.
     linked: OnceCell<Vec<Anchor>>,
-    /// Without it, git's configuration is read afresh for each question.
-    memory: Option<RefCell<anchors::Memory>>,
+    memory: RefCell<anchors::Memory>,
+    turns: RefCell<Turns>,
 }
 
 /// All that the rules say of one path.
@@ -60,7 +65,14 @@ struct Standing {
     pinned: bool,
 }
 
+impl Standing {
+    fn sealed(why: &'static str) -> Standing {
+        Standing { class: Class::Protected(why), below: (Zone::Sealed(why), vec![]), pinned: true }
+    }
+}
+
 impl<'a> Guard<'a> {
+    /// It starts in a shared turn.
     pub fn new(boundary: &'a Boundary) -> Result<Self, Failure> {
         let policy = boundary.policy();
         let compile = |from_roots: &'a [String], from_projects: &'a [ProjectGlob]| {
@@ -71,19 +83,35 @@ impl<'a> Guard<'a> {
                 .collect::<Result<_, globset::Error>>()
                 .map_err(|error| Code::InvalidArguments.because(error.to_string()))
         };
-        Ok(Guard {
+        let no_turn = |error| Failure::io("lock", "Bulkhead's list of linked repositories", error);
+        let guard = Guard {
             boundary,
             protect: compile(&policy.protect, &policy.project_protect)?,
             unprotect: compile(&policy.unprotect, &policy.project_unprotect)?,
             linked: OnceCell::new(),
-            memory: None,
-        })
+            memory: RefCell::default(),
+            turns: RefCell::new(Turns::open(&policy.places.git_pins).map_err(no_turn)?),
+        };
+        guard.take_turn(Turn::Shared).map_err(no_turn)?;
+        Ok(guard)
     }
 
-    /// A guard for a call that asks about a whole tree at one moment. It reads each repository's
-    /// configuration once, so it must not be kept while a command runs.
-    pub fn for_one_call(boundary: &'a Boundary) -> Result<Self, Failure> {
-        Ok(Guard { memory: Some(RefCell::default()), ..Guard::new(boundary)? })
+    /// Waits for the turn, unless it has one that is as good.
+    pub fn take_turn(&self, turn: Turn) -> std::io::Result<()> {
+        let still_holds = self.turns.borrow_mut().take(turn);
+        if !matches!(still_holds, Ok(true)) {
+            self.memory.take();
+        }
+        still_holds.map(drop)
+    }
+
+    /// Dropping the guard does this too.
+    pub fn end_turn(&self) {
+        self.turns.borrow_mut().end();
+    }
+
+    fn check_sole_turn(&self) -> Result<(), Refusal> {
+        if self.turns.borrow().held == Some(Turn::Sole) { Ok(()) } else { Err(Refusal::NeedsSoleTurn) }
     }
 
     /// The refusal as a tool reports it.
@@ -94,6 +122,7 @@ impl<'a> Guard<'a> {
                 self.boundary.show(&path)
             ),
             Refusal::CrossesClass => "the move would change which rules apply to its contents; copy it instead".into(),
+            Refusal::NeedsSoleTurn => "the file tools make no .git folder; run `git init` or `git clone`".into(),
         })
     }
 
@@ -101,9 +130,7 @@ impl<'a> Guard<'a> {
     pub fn file(&self, place: &Place) -> Result<Option<Judged>, Refusal> {
         let Standing { class, below: (zone, _), .. } = self.standing(place);
         match class {
-            Class::Ordinary if zone != Zone::Lifted && pins::holds(self.boundary, place)? => {
-                Err(Refusal::of(place, remotes::WHY))
-            }
+            Class::Ordinary if zone != Zone::Lifted && self.is_pin(place) => Err(Refusal::of(place, remotes::WHY)),
             Class::Ordinary => Ok(None),
             Class::Judged(kind) => Ok(Some(kind)),
             Class::FolderOnly(why) | Class::Protected(why) => Err(Refusal::of(place, why)),
@@ -115,13 +142,27 @@ impl<'a> Guard<'a> {
         self.file(place)?.map_or(Ok(()), |_| Err(Refusal::of(place, names::STEERS_GIT)))
     }
 
-    /// May an empty folder be made or removed here, or a folder's attributes be changed?
+    /// May an empty folder be made or removed here?
     pub fn folder(&self, place: &Place) -> Result<(), Refusal> {
         match self.standing(place).class {
             Class::Protected(why) => Err(Refusal::of(place, why)),
-            Class::Judged(Judged::GitFile) if place.stat().is_err() => {
-                anchors::check_new_repository(self.boundary, place, None).map_err(|why| Refusal::of(place, why))
+            Class::Judged(Judged::GitFile) => {
+                self.check_sole_turn()?;
+                match place.stat() {
+                    Ok(_) => Ok(()),
+                    Err(_) => {
+                        anchors::check_new_repository(self.boundary, place, None).map_err(|why| Refusal::of(place, why))
+                    }
+                }
             }
+            _ => Ok(()),
+        }
+    }
+
+    /// As [`Guard::folder`], for a caller that changes or removes one, and makes none.
+    pub fn existing_folder(&self, place: &Place) -> Result<(), Refusal> {
+        match self.standing(place).class {
+            Class::Protected(why) => Err(Refusal::of(place, why)),
             _ => Ok(()),
         }
     }
@@ -136,8 +177,8 @@ impl<'a> Guard<'a> {
         }
     }
 
-    /// May a symlink to `target` be made here? Hold the permit until it is.
-    pub fn symlink(&self, place: &Place, target: &Path) -> Result<Permit, Refusal> {
+    /// May a symlink to `target` be made here?
+    pub fn symlink(&self, place: &Place, target: &Path) -> Result<(), Refusal> {
         let standing = self.movable(place)?;
         let (zone, progress) = &standing.below;
         if progress.iter().any(Progress::is_under_way) {
@@ -155,17 +196,19 @@ impl<'a> Guard<'a> {
                 return Err(Refusal::of(place, "a symlink in a .git folder can redirect git"));
             }
         }
-        pins::permit(self.boundary, place)?
-            .ok_or_else(|| Refusal::of(place, "git may look here for a linked repository or a remote"))
+        match self.leads_to_pin(place) {
+            true => Err(Refusal::of(place, "git may look here for a linked repository or a remote")),
+            false => Ok(()),
+        }
     }
 
     /// May what is at `from` be renamed or linked to `to`? This is decided by the names alone, so
-    /// it holds whatever is there by then. Hold the permit until it is done.
-    pub fn rename(&self, from: &Place, to: &Place) -> Result<Permit, Refusal> {
-        if self.movable(from)?.below != self.movable(to)?.below {
+    /// it holds whatever is there by then.
+    pub fn rename(&self, from: &Place, to: &Place) -> Result<(), Refusal> {
+        if self.movable(from)?.below != self.movable(to)?.below || self.leads_to_pin(to) {
             return Err(Refusal::CrossesClass);
         }
-        pins::permit(self.boundary, to)?.ok_or(Refusal::CrossesClass)
+        Ok(())
     }
 
     /// May its owner lose the right to read it? Not if the rules are read from it, or through it.
@@ -188,9 +231,11 @@ impl<'a> Guard<'a> {
 
     /// The strictest standing among the real path and each way in which it was spelled.
     fn standing(&self, place: &Place) -> Standing {
+        if self.turns.borrow().held.is_none() {
+            return Standing::sealed("the guard was asked out of turn");
+        }
         let case = Case::of(place.parent.as_fd());
-        let fresh = RefCell::default();
-        let mut memory = self.memory.as_ref().unwrap_or(&fresh).borrow_mut();
+        let mut memory = self.memory.borrow_mut();
         let linked = self.linked.get_or_init(|| {
             let own = self.boundary.policy().anchored.iter().map(|path| Anchor::Runs(path.clone(), anchors::WHY));
             anchors::behind_links(self.boundary).into_iter().chain(own).collect()
@@ -206,13 +251,9 @@ impl<'a> Guard<'a> {
     }
 
     fn standing_of(&self, path: &Path, place: &Place, anchors: &[&Anchor], case: &Case) -> Standing {
-        let holding = self.boundary.roots().map(|root| root.path()).filter(|root| path.starts_with(root));
+        let holding = self.boundary.roots().map(|root| root.path()).filter(|root| starts_with(path, root));
         let Some(innermost) = holding.max_by_key(|root| root.as_os_str().len()) else {
-            return Standing {
-                class: Class::Protected("it is in no root"),
-                below: (Zone::Sealed(""), vec![]),
-                pinned: true,
-            };
+            return Standing::sealed("it is in no root");
         };
         let is_repository = |dir: &Path| anchors::is_bare_repository(place, dir);
         let (mut class, mut zone) = names::classify(path, innermost, case, is_repository);

@@ -131,11 +131,10 @@ fn step(zone: Zone, parent: &OsStr, name: &OsStr, case: &Case) -> (Class, Zone) 
     // There, `refs` is a submodule's name, or a file that `git gc` writes.
     let holds_no_store = |folder| ["modules", "info"].iter().any(|wanted| case.same(folder, wanted));
     let bytes = name.as_encoded_bytes();
+    let start = bytes.get(..TEMPORARY_PREFIX.len()).unwrap_or_default();
     match zone {
         Zone::Sealed(why) => sealed(why),
-        _ if bytes.to_ascii_lowercase().starts_with(TEMPORARY_PREFIX.as_bytes()) => {
-            sealed("Bulkhead writes through it")
-        }
+        _ if start.eq_ignore_ascii_case(TEMPORARY_PREFIX.as_bytes()) => sealed("Bulkhead writes through it"),
         Zone::Hooks if bytes.ends_with(b".sample") => (Class::Ordinary, Zone::Sealed(HOOK)),
         Zone::Hooks => sealed(HOOK),
         _ if is(&".git") => (Class::Judged(Judged::GitFile), Zone::Git(0)),

@@ -10,9 +10,9 @@ use bulkhead_protocol::text::{clip, quote};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
+use super::Guard;
 use super::judge::{Setting, lists, settings};
 use super::names::Zone;
-use super::{Guard, pins};
 use crate::{Boundary, Follow, Place};
 
 pub(super) const WHY: &str = "git may look here for a remote, and would follow a file or a symlink to other hooks";
@@ -147,6 +147,6 @@ impl Guard<'_> {
             let zone = folder_or_nothing(self.boundary, folder).map(|place| self.standing(&place).below.0);
             matches!(zone, Some(Zone::Plain | Zone::Package | Zone::Lifted | Zone::Git(_)))
         };
-        pins::add(self.boundary, &folders, || folders.iter().all(is_safe))
+        if folders.iter().all(is_safe) { self.add_pins(&folders).map(|()| true) } else { Ok(false) }
     }
 }

@@ -18,6 +18,7 @@ fn check(path: &str, old: &str, accepted: &[&str], refused: &[&str]) {
         Policy { roots: vec![Root { path: root.clone(), spelled: root.clone() }], places, ..Default::default() };
     let boundary = Boundary::new(policy, vec![File::open(&root).unwrap().into()]);
     let (guard, place) = (Guard::new(&boundary).unwrap(), boundary.resolve(path, Follow::No).unwrap());
+    guard.take_turn(crate::Turn::Sole).unwrap();
     let kind = guard.file(&place).unwrap().unwrap();
     let is_accepted = |new: &&str| {
         guard.judge(&place, kind, old.as_bytes(), new.replace("ROOT", root.to_str().unwrap()).as_bytes()).is_ok()
