@@ -21,7 +21,9 @@ pub struct Entry<'a> {
     #[serde(skip)]
     line: &'a str,
     timestamp: Timestamp,
+    #[serde(borrow)]
     level: Cow<'a, str>,
+    #[serde(borrow)]
     msg: Cow<'a, str>,
     meta: Subject,
 }
@@ -105,7 +107,9 @@ fn word(value: &Value) -> String {
 
 /// JSON leaves some characters bare that steer a terminal. Escaped, they mean the same.
 fn tame(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_disruptive) {
+    // With no early end, the compiler checks many bytes at once.
+    let is_printable_ascii = text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    if is_printable_ascii || !text.contains(is_disruptive) {
         return text.into();
     }
     text.chars().map(|c| if is_disruptive(c) { format!("\\u{:04x}", c as u32) } else { c.into() }).collect()

@@ -80,7 +80,13 @@ impl Lines {
             file => file.with_context(|| format!("cannot read {path:?}"))?,
         };
         let inode = file.metadata()?.ino();
-        Ok(Some(Lines { path: path.into(), file: BufReader::new(file), inode, count: 0, partial: Vec::new() }))
+        Ok(Some(Lines {
+            path: path.into(),
+            file: BufReader::with_capacity(64 << 10, file),
+            inode,
+            count: 0,
+            partial: Vec::new(),
+        }))
     }
 
     fn read_on(&mut self, sink: Sink) -> io::Result<()> {

@@ -58,7 +58,7 @@ impl Audit {
         // File times come from a coarser clock.
         let mut log = Log::new(path.clone(), since.map_or(i64::MIN, |since| since.as_second() - 60));
         let colour = !json && stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-        let (zone, mut out, mut lines) = (TimeZone::system(), BufWriter::new(stdout().lock()), 0);
+        let (zone, mut out, mut lines) = (TimeZone::system(), BufWriter::with_capacity(64 << 10, stdout().lock()), 0);
         loop {
             let mut print = |line: &[u8], file: &Path, number| -> io::Result<()> {
                 lines += 1;
