@@ -62,6 +62,11 @@ impl Spool {
     }
 
     pub fn kept(&self, stream: Stream) -> io::Result<Kept> {
+        self.ends(stream, usize::MAX)
+    }
+
+    /// As if no more than `most` bytes were kept at each end.
+    pub fn ends(&self, stream: Stream, most: usize) -> io::Result<Kept> {
         let read = |from: u64, to: u64| {
             let mut bytes = vec![0; (to - from) as usize];
             let (at, room) = position(stream, from);
@@ -71,7 +76,7 @@ impl Spool {
             io::Result::Ok(bytes)
         };
         self.locked(|| {
-            let (total, half) = (self.get(Counter::Written(stream))?, space(stream).1);
+            let (total, half) = (self.get(Counter::Written(stream))?, space(stream).1.min(most as u64));
             let (head_end, tail_start) = if total <= 2 * half { (total, total) } else { (half, total - half) };
             Ok(Kept { head: read(0, head_end)?, tail: read(tail_start, total)?, total })
         })

@@ -185,7 +185,7 @@ impl Supervisor {
 /// The result of a command that has ended, and whether it leaves output out.
 fn describe(spool: &Spool, exit: Exit, job: &str) -> std::io::Result<(String, bool)> {
     let (refusals, changes) = spool.notes()?;
-    let kept = [spool.kept(STREAMS[0])?, spool.kept(STREAMS[1])?];
+    let kept = [spool.ends(STREAMS[0], RESULT_BYTES)?, spool.ends(STREAMS[1], RESULT_BYTES)?];
     let budget = RESULT_BYTES.saturating_sub(refusals.len() + changes.len() + FRAMING_BYTES);
     let budgets = output::share(budget, kept.each_ref().map(|kept| kept.total));
     let (mut text, mut is_shortened) = (format!("{refusals}{exit}\n"), false);
