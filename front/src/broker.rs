@@ -6,19 +6,20 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use bulkhead_async_link::AsyncLink;
 use bulkhead_protocol::limits::{KB, MESSAGE_BYTES, REPLY_BYTES};
 use bulkhead_protocol::messages::{CallId, Notice, Request};
-use bulkhead_protocol::wire::{self, FRAME_HEADER, Link};
+use bulkhead_protocol::wire::{self, FRAME_HEADER};
 use bulkhead_protocol::{Call, Capability, Code, Failure, Reply};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, Interest};
+use bulkhead_sandbox::sys::memory::into_text;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::net::UnixStream;
 use tokio::sync::{oneshot, watch};
 
 use crate::output::Output;
-use crate::stream::Stream;
 
 pub struct Broker {
-    link: Stream<Link>,
+    link: AsyncLink,
     /// Held while a call is sent, so that ids arrive in order.
     last_id: tokio::sync::Mutex<CallId>,
     waiting: Mutex<HashMap<CallId, Waiting>>,
@@ -32,14 +33,14 @@ struct Waiting {
 }
 
 impl Broker {
-    pub fn new(link: Stream<Link>, enabled: Vec<Capability>, output: Output) -> Arc<Broker> {
+    pub fn new(link: AsyncLink, enabled: Vec<Capability>, output: Output) -> Arc<Broker> {
         let enabled = watch::Sender::new(enabled);
         Arc::new(Broker { link, last_id: Default::default(), waiting: Default::default(), enabled, output })
     }
 
     /// Routes the broker's notices, until it is gone.
     pub async fn listen(&self) {
-        while let Ok((notice, mut fds)) = self.link.when(Interest::READABLE, Link::try_recv::<Notice>).await {
+        while let Ok((notice, mut fds)) = self.link.recv::<Notice>().await {
             match notice {
                 Notice::Hello(enabled) | Notice::Enabled(enabled) => drop(self.enabled.send_replace(enabled)),
                 Notice::Started(id) => {
@@ -57,7 +58,7 @@ impl Broker {
 
     async fn send(&self, request: &Request) {
         // If the broker is gone, `listen` ends the front.
-        let _ = self.link.when(Interest::WRITABLE, |link| link.try_send(request, &[])).await;
+        let _ = self.link.send(request).await;
     }
 
     /// Has a call that never came about written to the audit log.
@@ -109,19 +110,22 @@ impl Broker {
 
     /// Fails as soon as the worker is gone.
     async fn exchange(&self, stream: OwnedFd, contents: Vec<String>) -> io::Result<Result<Reply, Failure>> {
-        let mut stream = BufReader::new(UnixStream::from_std(stream.into())?);
-        if !contents.is_empty() {
-            let mut frame = Vec::with_capacity(FRAME_HEADER + wire::encoded_len(&contents)?);
-            wire::write_frame(&mut frame, &contents)?;
-            drop(contents);
-            stream.write_all(&frame).await?;
+        let mut stream = BufWriter::new(UnixStream::from_std(stream.into())?);
+        for content in contents {
+            stream.write_all(&wire::frame_header(content.len())?).await?;
+            stream.write_all(content.as_bytes()).await?;
         }
+        stream.flush().await?;
+        let mut stream = BufReader::new(stream.into_inner());
         let mut header = [0; FRAME_HEADER];
         stream.read_exact(&mut header).await?;
         self.output.has_room().await;
         let len = wire::frame_len(header, REPLY_BYTES)?;
         let (mut body, mut rest) = (Vec::with_capacity(len), stream.take(len as u64));
         while body.len() < len && rest.read_buf(&mut body).await? > 0 {}
-        wire::decode_frame(&body)
+        match wire::decode_frame::<Result<Reply<Vec<u8>>, Failure>>(&body)? {
+            Ok(reply) => reply.try_map(into_text).map(Ok),
+            Err(failure) => Ok(Err(failure)),
+        }
     }
 }

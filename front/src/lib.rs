@@ -14,6 +14,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use bulkhead_async_link::AsyncLink;
 use bulkhead_protocol::messages::Notice;
 use bulkhead_protocol::wire::Link;
 use bulkhead_sandbox::sys;
@@ -31,10 +32,10 @@ pub fn run() -> Result<()> {
     let (Notice::Hello(enabled), fds) = link.recv()? else { bail!("the broker did not greet the front") };
     let [input, output] = <[OwnedFd; 2]>::try_from(fds).ok().context("the broker passed no streams")?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-    sys::memory::keep_freed(16 << 20);
+    sys::memory::keep_freed();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        let (input, output, link) = (Stream::of_client(input)?, Stream::of_client(output)?, Stream::new(link)?);
+        let (input, output, link) = (Stream::of_client(input)?, Stream::of_client(output)?, AsyncLink::new(link)?);
         confine()?;
         let (output, writing) = Output::new(output);
         let broker = Broker::new(link, enabled, output.clone());
@@ -49,6 +50,7 @@ pub fn run() -> Result<()> {
         tokio::select! {
             () = serving => {}
             () = writing => {}
+            () = output.release_memory() => {}
             () = broker.listen() => {}
             () = async { let _ = input_ended.await; tokio::time::sleep(GRACE).await } => {}
         }

@@ -1,5 +1,7 @@
 //! Writes whole lines to the client, in order, and tells others when it has fallen behind.
 
+use std::time::Duration;
+
 use bulkhead_protocol::limits::MB;
 use serde::Serialize;
 use tokio::sync::{mpsc, watch};
@@ -8,6 +10,7 @@ use crate::stream::Stream;
 
 /// With more than this unwritten, no further request or reply is read.
 const BACKLOG_BYTES: usize = 64 * MB;
+const KEEP_FREED: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Output {
@@ -35,6 +38,15 @@ impl Output {
         line.push(b'\n');
         self.backlog.send_modify(|bytes| *bytes += line.len());
         self.lines.send(line).map_err(|_| std::io::ErrorKind::BrokenPipe.into())
+    }
+
+    /// Gives back, a while after each reply, the memory that large calls have freed. It never ends.
+    pub async fn release_memory(&self) {
+        let mut replies = self.backlog.subscribe();
+        while replies.changed().await.is_ok() {
+            tokio::time::sleep(KEEP_FREED).await;
+            bulkhead_sandbox::sys::memory::release_freed();
+        }
     }
 
     pub async fn has_room(&self) {

@@ -1,36 +1,17 @@
-//! A descriptor that tokio can wait on. The client's may be a pipe, a socket, a terminal or a file.
+//! The client's input or output, for tokio to wait on. It may be a pipe, a socket, a terminal or a file.
 
 use std::io::{self, IsTerminal};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 
 use rustix::fs::{self, Mode, OFlags};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 
-pub struct Stream<T = OwnedFd> {
-    inner: T,
+pub struct Stream {
+    inner: OwnedFd,
     /// A duplicate, only ever asked whether it is ready; tokio's general wrapper needs `unsafe`.
     /// `None` for a file or `/dev/null`: epoll takes neither, and neither ever blocks.
     poller: Option<UnixStream>,
-}
-
-impl<T: AsFd> Stream<T> {
-    pub fn new(inner: T) -> io::Result<Self> {
-        rustix::io::ioctl_fionbio(&inner, true)?;
-        let poller = match UnixStream::from_std(inner.as_fd().try_clone_to_owned()?.into()) {
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
-            polled => Some(polled?),
-        };
-        Ok(Stream { inner, poller })
-    }
-
-    /// Tries `act` until it no longer fails with `WouldBlock`.
-    pub async fn when<R>(&self, interest: Interest, mut act: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        match &self.poller {
-            Some(poller) => poller.async_io(interest, || act(&self.inner)).await,
-            None => act(&self.inner),
-        }
-    }
 }
 
 impl Stream {
@@ -38,8 +19,21 @@ impl Stream {
         // The user's shell shares a terminal descriptor's flags, so take one of our own.
         let reopen =
             || fs::open(format!("/proc/self/fd/{}", fd.as_raw_fd()), OFlags::RDWR | OFlags::NOCTTY, Mode::empty());
-        let own = fd.is_terminal().then(reopen).and_then(Result::ok);
-        Stream::new(own.unwrap_or(fd))
+        let inner = fd.is_terminal().then(reopen).and_then(Result::ok).unwrap_or(fd);
+        rustix::io::ioctl_fionbio(&inner, true)?;
+        let poller = match UnixStream::from_std(inner.try_clone()?.into()) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
+            polled => Some(polled?),
+        };
+        Ok(Stream { inner, poller })
+    }
+
+    /// Tries `act` until it no longer fails with `WouldBlock`.
+    async fn when<R>(&self, interest: Interest, mut act: impl FnMut(&OwnedFd) -> io::Result<R>) -> io::Result<R> {
+        match &self.poller {
+            Some(poller) => poller.async_io(interest, || act(&self.inner)).await,
+            None => act(&self.inner),
+        }
     }
 
     /// Appends to `buffer`, within its capacity.

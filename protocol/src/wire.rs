@@ -149,12 +149,17 @@ impl AsRawFd for Link {
 }
 
 /// A frame is its length in this many little-endian bytes, and then the encoded value.
+/// Each content field of a call is a frame of bare text, so that it need not be copied to be sent.
 pub const FRAME_HEADER: usize = 4;
 
+pub fn frame_header(len: usize) -> io::Result<[u8; FRAME_HEADER]> {
+    Ok(u32::try_from(len).map_err(invalid)?.to_le_bytes())
+}
+
 pub fn write_frame(stream: impl Write, value: &impl Encode) -> io::Result<()> {
-    let len = u32::try_from(encoded_len(value)?).map_err(invalid)?;
-    let mut stream = BufWriter::with_capacity((FRAME_HEADER + len as usize).min(MESSAGE_BYTES), stream);
-    stream.write_all(&len.to_le_bytes())?;
+    let len = encoded_len(value)?;
+    let mut stream = BufWriter::with_capacity((FRAME_HEADER + len).min(MESSAGE_BYTES), stream);
+    stream.write_all(&frame_header(len)?)?;
     bincode::encode_into_std_write(value, &mut stream, config::standard()).map_err(invalid)?;
     stream.flush()
 }

@@ -150,10 +150,11 @@ fn matching(path: &Path) -> Vec<PathBuf> {
 
 /// Landlock cannot leave a hole in a tree, so a tree with a hole is granted entry by entry.
 fn around(path: &Path, holes: &[PathBuf]) -> Vec<PathBuf> {
-    match holes.iter().filter(|hole| hole.starts_with(path)).min_by_key(|hole| hole.as_os_str().len()) {
+    let holes: Vec<_> = holes.iter().filter(|hole| hole.starts_with(path)).cloned().collect();
+    match holes.iter().min_by_key(|hole| hole.as_os_str().len()) {
         None => vec![path.into()],
         Some(hole) if hole == path || path.is_symlink() => Vec::new(),
-        Some(_) => entries(path).flat_map(|entry| around(&entry, holes)).collect(),
+        Some(_) => entries(path).flat_map(|entry| around(&entry, &holes)).collect(),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Saves page faults, which are most of the cost of moving a large text.
+//! Saves page faults and passes, which are most of the cost of moving a large text.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
@@ -46,11 +46,24 @@ unsafe impl GlobalAlloc for Allocator {
     }
 }
 
-/// Has the allocator keep this much freed memory, where it would give it back after each large call.
-pub fn keep_freed(bytes: i32) {
+/// Has the allocator keep freed memory until [`release_freed`], where it would give it back after each large call.
+pub fn keep_freed() {
     #[cfg(target_env = "gnu")]
-    for setting in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
+    for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, 32 << 20), (libc::M_TRIM_THRESHOLD, 64 << 20)] {
         // SAFETY: it takes no pointer, and locks the allocator itself.
         unsafe { libc::mallopt(setting, bytes) };
     }
+}
+
+pub fn release_freed() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: as above.
+    let _ = unsafe { libc::malloc_trim(0) };
+}
+
+/// As [`String::from_utf8`], which takes fifteen times as long over Chinese.
+pub fn into_text(bytes: Vec<u8>) -> std::io::Result<String> {
+    simdutf8::basic::from_utf8(&bytes).map_err(|_| std::io::ErrorKind::InvalidData)?;
+    // SAFETY: they have just been checked.
+    Ok(unsafe { String::from_utf8_unchecked(bytes) })
 }

@@ -38,7 +38,7 @@ pub async fn serve(client: Rc<Client>, mut call: Call, fds: Vec<OwnedFd>) -> io:
         front.read_exact(&mut header).await?;
         let mut body = vec![0; wire::frame_len(header, REQUEST_LINE_BYTES)?];
         front.read_exact(&mut body).await?;
-        field.0 = wire::decode_frame::<Vec<String>>(&body)?.pop().ok_or(io::ErrorKind::InvalidData)?;
+        field.0 = String::from_utf8(body).map_err(io::Error::other)?;
     }
     let answer = tokio::select! {
         answer = ask(&client, call) => answer,

@@ -1,6 +1,7 @@
 //! One page of a text file: whole characters, and a note that says where the next page starts.
 
 use bulkhead_protocol::Failure;
+use bulkhead_sandbox::sys::memory::into_text;
 
 use crate::source::{Form, Source, is_binary};
 
@@ -64,7 +65,7 @@ impl Page {
             notes.push(way_on(source, window, &bytes));
         }
         // Plain UTF-8 is not copied again.
-        let text = decoded.or_else(|| String::from_utf8(bytes).ok()).unwrap_or_default();
+        let text = decoded.or_else(|| into_text(bytes).ok()).unwrap_or_default();
         Ok(Page { text, notes })
     }
 }

@@ -35,7 +35,9 @@ pub fn read_many(boundary: &Boundary, args: FsReadMany) -> Result<Reply, Failure
         let share = (room / (count - done)).saturating_sub(header.len() + 1);
         let body =
             source.and_then(|source| body(&source, share)).inspect_err(|failure| failures[index] = Some(failure.code));
-        blocks[index] = header + &body.unwrap_or_else(|failure| bracketed(&[clip(&failure.to_string(), 370)]));
+        blocks[index] = body.unwrap_or_else(|failure| bracketed(&[clip(&failure.to_string(), 370)]));
+        blocks[index].reserve_exact(header.len());
+        blocks[index].insert_str(0, &header);
         room = room.saturating_sub(blocks[index].len() + 1);
     }
     if let Some(codes) = failures.iter().copied().collect::<Option<Vec<_>>>() {

@@ -19,7 +19,7 @@ pub fn rehearse(Context { boundary, profile, .. }: &Context) {
         && let Ok(root) = boundary.resolve(".", Follow::Yes)
     {
         let _ = black_box(root.open_file(&boundary.show(root.path())));
-        if profile.name == "write" {
+        if profile.syscalls.iter().any(|group| group == "guard") {
             black_box(Guard::new(boundary).map(|guard| guard.ordinary(&root)).is_ok());
         }
     }

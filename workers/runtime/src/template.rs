@@ -101,6 +101,7 @@ impl Template {
         bulkhead_read::rehearse();
         let context = Box::leak(Box::new(Context { profile, boundary, commands, desktop }));
         filters.install()?;
+        sys::memory::release_freed();
         Ok(Template { context, life, ruleset: Some(ruleset), seal, kept, exits, workers: HashMap::new() })
     }
 

@@ -1,7 +1,7 @@
 //! A worker's life: confined first, then one call, then the end. Its arguments come from the
 //! broker alone; only content comes from the front.
 
-use std::io;
+use std::io::{self, BufReader, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
@@ -9,9 +9,10 @@ use std::sync::OnceLock;
 use bulkhead_desktop::{Confinement, Session};
 use bulkhead_exec::{Commands, Supervisor};
 use bulkhead_paths::Boundary;
+use bulkhead_protocol::limits::REQUEST_LINE_BYTES;
 use bulkhead_protocol::messages::{Assignment, Briefing, Report};
 use bulkhead_protocol::wire::{self, Link};
-use bulkhead_protocol::{Failure, Reply};
+use bulkhead_protocol::{Call, Failure, Reply};
 use bulkhead_sandbox::{Profile, sys};
 
 use crate::rehearsal::rehearse;
@@ -88,19 +89,26 @@ pub(crate) fn live(
     served.and_then(|()| broker.recv::<u8>()).is_err().into()
 }
 
+fn read_contents(front: &UnixStream, call: &mut Call) -> io::Result<()> {
+    let (mut front, mut room) = (BufReader::new(front), REQUEST_LINE_BYTES);
+    for field in call.arguments_mut().contents() {
+        let mut header = [0; wire::FRAME_HEADER];
+        front.read_exact(&mut header)?;
+        let mut body = vec![0; wire::frame_len(header, room)?];
+        room -= body.len();
+        sys::memory::prefault(&mut body);
+        front.read_exact(&mut body)?;
+        field.0 = sys::memory::into_text(body)?;
+    }
+    Ok(())
+}
+
 fn serve(context: &Context, handler: Handler, prepared: Prepared, broker: &Link, front: UnixStream) -> io::Result<()> {
     let (mut assignment, lent) = broker.try_recv::<Assignment>().or_else(|_| {
         rehearse(context);
         broker.recv()
     })?;
-    let fields = assignment.call.arguments_mut().contents();
-    if !fields.is_empty() {
-        let contents: Vec<String> = wire::read_frame(&front)?;
-        if contents.len() != fields.len() {
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        fields.into_iter().zip(contents).for_each(|(field, content)| field.0 = content);
-    }
+    read_contents(&front, &mut assignment.call)?;
     let mut afterwards = None;
     let result = match (prepared, assignment) {
         (Prepared::Supervisor(supervisor), Assignment { call, briefing: Briefing::Command(charter) }) => {

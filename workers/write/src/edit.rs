@@ -7,6 +7,7 @@ use bulkhead_paths::Follow;
 use bulkhead_protocol::args::{Content, FsEdit, Occurrences};
 use bulkhead_protocol::limits::{MB, WRITE_BYTES};
 use bulkhead_protocol::{Code, Failure};
+use bulkhead_sandbox::sys::memory::prefault;
 use sha2::{Digest, Sha256};
 
 use crate::matching::Change;
@@ -32,6 +33,7 @@ pub fn edit(scope: &Scope, args: FsEdit) -> Result<String, Failure> {
         return Err(Code::TooLarge.because(format!("{shown} is large; give at most {most} edits in one call")));
     }
     let mut bytes = Vec::with_capacity(size + 1);
+    prefault(bytes.spare_capacity_mut());
     // If it has grown meanwhile, the replacement is refused.
     (&target.file).take(size as u64).read_to_end(&mut bytes).map_err(scope.failed("read", &place))?;
     if let Some(expected) = &args.expect_sha256 {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use bulkhead_protocol::limits::{MB, WRITE_BYTES};
 use bulkhead_protocol::{Code, Failure};
+use bulkhead_sandbox::sys::memory::prefault;
 use memchr::{memchr, memchr_iter, memmem};
 
 use crate::diff::{common_prefix, common_suffix, excerpt};
@@ -51,15 +52,18 @@ impl Change<'_> {
             }
             in_plain + passed
         };
-        let mut feeds = memchr_iter(b'\n', text).peekable();
         let (mut result, mut done) = (Vec::with_capacity(text.len() + middle.len()), 0);
+        prefault(result.spare_capacity_mut());
+        let mut feed = memchr(b'\n', text);
         for at in memmem::find_iter(&plain, self.find) {
             let (start, end) = (in_text(at + head), in_text(at + self.find.len() - tail));
-            while feeds.next_if(|feed| *feed < start).is_some() {}
+            if feed.is_some_and(|feed| feed < start) {
+                feed = memchr(b'\n', &text[start..]).map(|ahead| start + ahead);
+            }
             // New lines end as the line does that they go into.
-            let line_end: &[u8] = match feeds.peek() {
+            let line_end: &[u8] = match feed {
                 _ if literal => b"\n",
-                Some(feed) if text[..*feed].ends_with(b"\r") => b"\r\n",
+                Some(feed) if text[..feed].ends_with(b"\r") => b"\r\n",
                 Some(_) => b"\n",
                 None => usual_end,
             };
