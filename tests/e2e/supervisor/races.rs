@@ -63,13 +63,16 @@ fn a_file_cannot_slip_in_while_another_command_makes_a_repository() {
 
 #[test]
 fn nor_while_the_file_tools_copy_a_tree() {
-    let mut stage = Stage::new("mkdir -p tree/z; cd tree; touch $(seq 2000) z/origin");
-    stage.bare("mkdir -p copy/z");
-    stage.start("echo started; until [ -e copy/1 ]; do :; done; mkdir copy/z/.git; touch tried");
+    let mut stage = Stage::new("mkdir -p $(seq -f tree/%g 300) $(seq -f copy/%g 300)");
+    stage.bare("for name in origin a b c d e f g; do touch $(seq -f tree/%g/$name 300); done");
+    stage.start(
+        "all=$(seq -f copy/%g/.git 300); echo started
+         until set -- copy/*/origin; [ -e $1 ]; do :; done; mkdir $all; touch tried",
+    );
     stage.client.call("fs_copy", json!({ "src": "tree", "dst": "copy", "overwrite": true })).ok();
     eventually("the attempt", || stage.world.exists("tried"));
-    assert!(stage.world.exists("copy/z/origin") && !stage.world.exists("copy/z/.git"));
-    stage.works("rm copy/z/origin; mkdir copy/z/.git");
+    assert_eq!(stage.bare("find copy -name .git"), "");
+    stage.works("rm copy/1/origin; mkdir copy/1/.git");
 }
 
 #[test]
