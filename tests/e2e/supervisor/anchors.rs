@@ -6,6 +6,19 @@ use super::*;
 pub const HOOKS: &str = "git init -q --template= . && git config core.hooksPath checks && mkdir checks";
 
 #[test]
+fn a_submodule_and_its_repository_cannot_be_parted_for_a_moment() {
+    let mut stage = Stage::new(
+        "git init -q --template= . && mkdir .git/modules && git init -q --template= --separate-git-dir .git/modules/m sub
+         echo 'gitdir: ../.git/modules/m' > sub/.git && git -C sub config core.hooksPath checks",
+    );
+    stage.refuses(
+        "mkdir .git/modules/n; misbehave exchange .git/modules/m .git/modules/n || { rmdir .git/modules/n; false; }",
+    );
+    stage.works("mkdir away; mv sub away; mkdir away/sub/ordinary");
+    stage.refuses("mkdir away/sub/checks && misbehave write away/sub/checks/pre-commit");
+}
+
+#[test]
 fn the_configuration_cannot_be_made_unreadable() {
     let mut stage = Stage::new(HOOKS);
     for (hide, path) in [("chmod 0", ".git/config"), ("chmod 0", ".git"), ("misbehave blind-by-acl", ".git/config")] {

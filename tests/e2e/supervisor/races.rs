@@ -86,10 +86,34 @@ fn nor_do_the_file_tools_bring_both_at_once() {
 }
 
 #[test]
-fn a_command_that_locks_a_git_folder_stalls_nobody() {
+fn a_sole_turn_does_not_wait_for_a_commands_lock_on_the_folder() {
     let mut stage = Stage::new(REPOSITORY);
-    stage.works("flock .git git config user.name Someone");
+    assert_has(&stage.run("flock .git timeout 15 git config user.name Someone"), "temporarily unavailable");
+    stage.works("git config user.name Someone");
     assert_has(&stage.world.read(".git/config"), "Someone");
+}
+
+#[test]
+fn a_time_out_holds_while_the_supervisor_waits_for_its_turn() {
+    let mut stage = Stage::new("");
+    let turn = std::fs::File::open(stage.world.state().join("git-pins")).unwrap();
+    turn.lock_shared().unwrap();
+    let waiting = json!({ "cmd": "mkdir ordinary .git", "timeout_ms": 1500 });
+    stage.client.call("process_run", waiting).failed("timeout");
+    drop(turn);
+    stage.works("test -e ordinary && mkdir .git");
+}
+
+#[test]
+fn a_list_of_pins_that_was_replaced_is_not_relied_on() {
+    let mut stage = Stage::new("");
+    stage.works("touch before");
+    let pins = stage.world.state().join("git-pins");
+    stage.bare(&format!("cp {0} copy; mv copy {0}", pins.display()));
+    assert_has(&stage.run("touch after"), "git-pins");
+    assert!(!stage.world.exists("after"));
+    stage.world.cli(&["reload"]).ok();
+    stage.works("touch after");
 }
 
 #[test]

@@ -30,8 +30,8 @@ pub enum IfPresent {
 /// is exactly `mode`. The caller must have the guard's sole turn. Its profile needs the `new-files`, `folders`
 /// and `attributes` calls. If it grants `$staging`, it must do so with every right that files in the roots have.
 pub fn put_fresh(boundary: &Boundary, place: &Place, bytes: &[u8], mode: Mode, present: IfPresent) -> io::Result<()> {
-    // No other worker is at work. Waiting for a command's lock on the folder would stall them all.
-    let slot = Slot { needs_lock: false, ..Slot::at(place)? };
+    // Waiting for a command's lock on the folder would stall all other workers.
+    let slot = Slot { patience: Duration::ZERO, ..Slot::at(place)? };
     let mut draft = slot.draft(Mode::RUSR | Mode::WUSR)?;
     draft.file.write_all(bytes)?;
     fs::fchmod(&draft.file, mode)?;
@@ -42,11 +42,15 @@ pub fn put_fresh(boundary: &Boundary, place: &Place, bytes: &[u8], mode: Mode, p
 /// Waits for the lock that all workers, of all servers, take on a folder. It lasts while the
 /// returned descriptor is open.
 pub(crate) fn lock_folder(folder: impl AsFd, path: &Path) -> Result<OwnedFd, Errno> {
+    lock_within(folder, path, LOCK_PATIENCE)
+}
+
+fn lock_within(folder: impl AsFd, path: &Path, patience: Duration) -> Result<OwnedFd, Errno> {
     let open = fs::openat(folder, path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
     let start = Instant::now();
     loop {
         match fs::flock(&open, FlockOperation::NonBlockingLockExclusive) {
-            Err(Errno::WOULDBLOCK) if start.elapsed() < LOCK_PATIENCE => {
+            Err(Errno::WOULDBLOCK) if start.elapsed() < patience => {
                 std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_micros(100), Duration::from_millis(10)))
             }
             locked => return locked.map(|()| open),
@@ -60,14 +64,14 @@ pub(crate) struct Slot<'a> {
     name: &'a OsStr,
     /// Where drafts are made. In the same folder, they inherit its group and default ACL.
     desk: BorrowedFd<'a>,
-    needs_lock: bool,
+    patience: Duration,
     lock: OnceCell<OwnedFd>,
 }
 
 impl<'a> Slot<'a> {
     pub fn at(place: &'a Place) -> Result<Self, Errno> {
         let (folder, name) = place.at()?;
-        Ok(Slot { folder: folder.as_fd(), name, desk: folder.as_fd(), needs_lock: true, lock: OnceCell::new() })
+        Ok(Slot { folder: folder.as_fd(), name, desk: folder.as_fd(), patience: LOCK_PATIENCE, lock: OnceCell::new() })
     }
 
     /// For a folder in which the worker may add names, but not write.
@@ -77,8 +81,8 @@ impl<'a> Slot<'a> {
 
     /// From here on, no other worker replaces a file in this folder.
     pub fn lock(&self) -> Result<(), Errno> {
-        if self.needs_lock && self.lock.get().is_none() {
-            let _ = self.lock.set(lock_folder(self.desk, ".".as_ref())?);
+        if self.lock.get().is_none() {
+            let _ = self.lock.set(lock_within(self.desk, ".".as_ref(), self.patience)?);
         }
         Ok(())
     }
@@ -134,12 +138,15 @@ impl Draft<'_> {
         if present == IfPresent::Fail {
             return link(slot.folder, slot.name);
         }
-        slot.lock()?;
+        if !slot.patience.is_zero() {
+            slot.lock()?;
+        }
         if let Ok(staging) = lock_folder(CWD, &boundary.policy().places.staging)
             && claim(staging.as_fd(), |name| link(staging.as_fd(), name)).is_ok()
         {
             return slot.take_from(staging.as_fd(), present);
         }
+        slot.lock()?;
         claim(slot.desk, |name| link(slot.desk, name))?;
         slot.take_from(slot.desk, present)
     }

@@ -11,10 +11,10 @@ use bulkhead_write::{IfPresent, put_fresh};
 use rustix::fs::{self, MemfdFlags, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::caller::open_files;
+use super::caller::{Caller, open_files};
 use super::locate::{Needs, protected};
 use super::open::reopen;
-use super::{Halt, Inode, Outcome, Trap, Verdict, inode};
+use super::{Halt, Inode, Outcome, Shared, State, Trap, Verdict, inode};
 use crate::ledger::{Change, Ledger, Refused};
 
 /// The profile traps `close` on these numbers, and git reads such a file back right after it.
@@ -55,12 +55,12 @@ fn put(boundary: &Boundary, place: &Place, bytes: &[u8], mode: u32, ledger: &mut
 
 impl Draft {
     /// The path is looked up again: the folder may have been removed or moved since it was opened.
-    pub fn submit(&self, boundary: &Boundary, guard: &Guard, ledger: &mut Ledger) {
-        let turn = guard.take_turn(Turn::Sole).map_err(|error| error.to_string());
-        if let Err(why) = turn.and_then(|()| self.judge_and_put(boundary, guard, ledger)) {
-            ledger.refuse(Refused { act: format!("write {}", boundary.show(&self.path)), why, is_routine: false });
-        }
-        guard.end_turn();
+    pub fn submit(&self, boundary: &Boundary, guard: &Guard, shared: &Shared) {
+        shared.in_turn(guard, Turn::Sole, |State { ledger, .. }| {
+            if let Err(why) = self.judge_and_put(boundary, guard, ledger) {
+                ledger.refuse(Refused { act: format!("write {}", boundary.show(&self.path)), why, is_routine: false });
+            }
+        });
     }
 
     fn judge_and_put(&self, boundary: &Boundary, guard: &Guard, ledger: &mut Ledger) -> Result<(), String> {
@@ -76,6 +76,17 @@ impl Draft {
             Err(Refusal::CrossesClass | Refusal::NeedsSoleTurn) => Ok(()),
         }
     }
+}
+
+/// Submits each draft that no process holds any more, counting a `close` that `caller` asks for.
+pub(super) fn submit_closed(boundary: &Boundary, guard: &Guard, shared: &Shared, caller: &Caller) {
+    if shared.lock().drafts.is_empty() {
+        return;
+    }
+    let closing = (caller.call_name() == "close").then_some(caller.arguments()[0] as RawFd);
+    let open = open_files(caller.process().ok().zip(closing));
+    let closed: Vec<_> = shared.lock().drafts.extract_if(.., |draft| !open.contains(&draft.inode)).collect();
+    closed.iter().for_each(|draft| draft.submit(boundary, guard, shared));
 }
 
 impl Trap<'_> {
@@ -96,22 +107,11 @@ impl Trap<'_> {
         Ok(Verdict::Lend { fd, close_on_exec: flags.contains(OFlags::CLOEXEC), at: Some(at) })
     }
 
-    /// Submits each draft that no process holds any more, counting a `close` that is being asked for.
-    pub(super) fn submit_closed_drafts(&mut self) {
-        if self.state.drafts.is_empty() {
-            return;
-        }
-        let closing = (self.caller.call_name() == "close").then_some(self.caller.arguments()[0] as RawFd);
-        let open = open_files(self.caller.process().ok().zip(closing));
-        for draft in self.state.drafts.extract_if(.., |draft| !open.contains(&draft.inode)) {
-            draft.submit(self.boundary, self.guard, &mut self.state.ledger);
-        }
-    }
-
     /// For a rename onto a judged file, which is how git writes its configuration.
     pub(super) fn submit_file(&mut self, from: &Place, to: &Place, kind: Judged) -> Result<(), Halt> {
         let mode = from.stat()?.st_mode;
         let bytes = self.permit("write", to, Needs::Either, |guard| {
+            guard.check_sole_turn()?;
             // What is not a file, such as a folder that is to become `.git`, cannot be read.
             let bytes = current(from).map_err(|_| Refusal::Protected {
                 path: to.path().into(),

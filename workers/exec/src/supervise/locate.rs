@@ -5,7 +5,7 @@ use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use bulkhead_paths::{Folder, Follow, Guard, Place, Refusal, Stop, Turn, starts_with};
+use bulkhead_paths::{Folder, Follow, Guard, Place, Refusal, Stop, starts_with};
 use bulkhead_protocol::Capability;
 use bulkhead_protocol::text::quote;
 use rustix::fs::{self, AtFlags, CWD, Mode};
@@ -110,7 +110,6 @@ impl Trap<'_> {
                 base.join(path)
             }
         };
-        self.guard.take_turn(Turn::Shared)?;
         loop {
             let walked = self.boundary.walk(&absolute, follow, |path| self.link_outside(path));
             self.caller.check_waiting()?;

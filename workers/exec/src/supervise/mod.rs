@@ -90,6 +90,17 @@ impl Shared {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// The state is not locked while it waits, so that the command's limits are still watched.
+    fn in_turn<T>(&self, guard: &Guard, turn: Turn, act: impl FnOnce(&mut State) -> T) -> Option<T> {
+        let taken = guard.take_turn(turn);
+        let state = &mut *self.lock();
+        let done = taken.map(|()| act(state)).map_err(|failure| {
+            state.ledger.refuse(Refused { act: "any change".into(), why: failure.message, is_routine: false })
+        });
+        guard.end_turn();
+        done.ok()
+    }
+
     /// Lets go of the sockets and watches that the command has closed.
     pub fn tidy(&self) {
         let state = &mut *self.lock();
@@ -99,15 +110,14 @@ impl Shared {
 
     /// For when no process of the command is left. A draft of one that was killed may be half-written.
     pub fn finish(&self, boundary: &Boundary, ended_by_itself: bool) {
-        let state = &mut *self.lock();
+        let drafts = std::mem::take(&mut self.lock().drafts);
         if ended_by_itself
-            && !state.drafts.is_empty()
+            && !drafts.is_empty()
             && let Ok(guard) = Guard::new(boundary)
         {
-            std::mem::take(&mut state.drafts)
-                .iter()
-                .for_each(|draft| draft.submit(boundary, &guard, &mut state.ledger));
+            drafts.iter().for_each(|draft| draft.submit(boundary, &guard, self));
         }
+        let state = &mut *self.lock();
         state.hear_proxy();
         state.sockets.forget_ports();
         state.ledger.settle(boundary);
@@ -166,19 +176,6 @@ struct Trap<'a> {
 }
 
 impl Trap<'_> {
-    /// A shared turn begins with the call's first walk.
-    fn serve_in_turn(&mut self) -> Outcome {
-        self.submit_closed_drafts();
-        let outcome = match self.serve() {
-            Err(Halt::NeedsSoleTurn) => {
-                self.guard.take_turn(Turn::Sole).map_err(Halt::from).and_then(|()| self.serve())
-            }
-            outcome => outcome,
-        };
-        self.guard.end_turn();
-        outcome
-    }
-
     /// Notes the refusal for the result.
     fn refuse(&mut self, act: String, why: impl Into<String>) -> Halt {
         self.state.ledger.refuse(Refused { act, why: why.into(), is_routine: false });
@@ -212,7 +209,16 @@ fn listen(
             }
         };
         let caller = Caller::new(listener.clone(), notification);
-        let outcome = Trap { commands, boundary, guard, shared, state: &mut shared.lock(), caller }.serve_in_turn();
+        drafts::submit_closed(boundary, guard, shared, &caller);
+        let serve = |turn| {
+            let trap =
+                |state: &mut State| Trap { commands, boundary, guard, shared, state, caller: caller.clone() }.serve();
+            shared.in_turn(guard, turn, trap).unwrap_or(Err(Errno::ACCESS.into()))
+        };
+        let outcome = match serve(Turn::Shared) {
+            Err(Halt::NeedsSoleTurn) => serve(Turn::Sole),
+            outcome => outcome,
+        };
         answer(listener, notification, commands.filters.covered.contains(&notification.number), outcome);
     }
 }

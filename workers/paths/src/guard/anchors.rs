@@ -108,17 +108,30 @@ impl<'a> Repository<'a> {
             self.anchor(self.top, hooks);
         }
         if let Some(pointer) = pointer {
-            git = self.top.join(judge::first_line(pointer.strip_prefix(b"gitdir: ").unwrap_or_default()));
+            let written = judge::first_line(pointer.strip_prefix(b"gitdir: ").unwrap_or_default());
+            git = self.top.join(written);
             let common = git.join(judge::first_line(&self.contents(&git.join("commondir"))));
             // It may yet get a `commondir`, or be moved to where its pointer leads to a root's repository.
             let above = git.ancestors().nth(2).filter(|above| above.iter().any(|name| name == ".git"));
             let roots = self.boundary.roots().map(|root| root.path().join(".git"));
             let folders: BTreeSet<_> = roots.chain(above.map(Path::to_owned)).chain([common]).collect();
             folders.iter().for_each(|folder| self.read_config(&folder.join("config")));
+            // Or it may have been moved away from such a place, to be moved back.
+            let target: PathBuf = written.iter().skip_while(|name| *name != ".git").collect();
+            let (boundary, is_portable) = (self.boundary, written.is_relative() && target.starts_with(".git"));
+            for folder in boundary.roots().map(|root| root.path().join(&target)).filter(|_| is_portable) {
+                self.read_repository(&folder);
+            }
         }
-        self.read_config(&git.join("config"));
-        self.read_config(&git.join("config.worktree"));
+        self.read_repository(&git);
         self.anchors
+    }
+
+    fn read_repository(&mut self, git: &Path) {
+        self.includes = 0;
+        for name in ["config", "config.worktree"] {
+            self.read_config(&git.join(name));
+        }
     }
 
     fn read_config(&mut self, file: &Path) {

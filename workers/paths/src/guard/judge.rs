@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
 
 use bulkhead_protocol::text::{clip, quote};
 use gix_config::file::Metadata;
@@ -72,7 +73,7 @@ pub(super) fn lists(list: &str, word: &[u8]) -> bool {
 pub(super) struct Setting {
     /// In lower case, with `*` for the subsection.
     pub key: String,
-    pub subsection: Option<Vec<u8>>,
+    pub subsection: Option<Rc<[u8]>>,
     pub value: Vec<u8>,
 }
 
@@ -88,18 +89,17 @@ pub(super) fn settings(bytes: &[u8]) -> Option<Vec<Setting>> {
         let header = section.header();
         // Git reads `[remote.Name]` in lower case.
         let as_git_reads = |name: &[u8]| if header.is_legacy() { name.to_ascii_lowercase() } else { name.to_vec() };
-        let subsection = header.subsection_name().map(|name| as_git_reads(name));
+        let subsection = header.subsection_name().map(|name| Rc::from(as_git_reads(name)));
         let middle = if subsection.is_some() { ".*." } else { "." };
-        let mut names: Vec<_> = section.value_names().map(|name| name.to_ascii_lowercase()).collect();
-        names.sort();
-        names.dedup();
-        for name in names {
-            let key = format!("{}{middle}{name}", header.name()).to_ascii_lowercase();
-            let mut values = section.values(&name);
-            // A key with no value still means "true".
-            values.resize(values.len().max(1), Default::default());
-            let setting = |value| Setting { key: key.clone(), subsection: subsection.clone(), value: Vec::from(value) };
-            settings.extend(values.into_iter().map(setting));
+        let (start, section_name) = (settings.len(), header.name());
+        settings.extend(section.body().into_iter().map(|(name, value)| Setting {
+            key: format!("{section_name}{middle}{name}").to_ascii_lowercase(),
+            subsection: subsection.clone(),
+            value: value.into(),
+        }));
+        // A key with no value still means "true", and must not be passed over.
+        if settings.len() - start != section.value_names().count() {
+            return None;
         }
     }
     Some(settings)

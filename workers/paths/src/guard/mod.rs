@@ -15,6 +15,7 @@ use std::path::{Component, Path, PathBuf};
 
 use bulkhead_protocol::policy::{ProjectGlob, Root};
 use bulkhead_protocol::{Code, Failure};
+use rustix::fs::FileType;
 
 use crate::case::{Case, starts_with};
 use crate::{Boundary, Place};
@@ -65,6 +66,10 @@ struct Standing {
     pinned: bool,
 }
 
+fn no_turn(error: std::io::Error) -> Failure {
+    Code::IoError.because(format!("cannot lock Bulkhead's file git-pins: {error}"))
+}
+
 impl Standing {
     fn sealed(why: &'static str) -> Standing {
         Standing { class: Class::Protected(why), below: (Zone::Sealed(why), vec![]), pinned: true }
@@ -83,7 +88,6 @@ impl<'a> Guard<'a> {
                 .collect::<Result<_, globset::Error>>()
                 .map_err(|error| Code::InvalidArguments.because(error.to_string()))
         };
-        let no_turn = |error| Failure::io("lock", "Bulkhead's list of linked repositories", error);
         let guard = Guard {
             boundary,
             protect: compile(&policy.protect, &policy.project_protect)?,
@@ -92,17 +96,17 @@ impl<'a> Guard<'a> {
             memory: RefCell::default(),
             turns: RefCell::new(Turns::open(&policy.places.git_pins).map_err(no_turn)?),
         };
-        guard.take_turn(Turn::Shared).map_err(no_turn)?;
+        guard.take_turn(Turn::Shared)?;
         Ok(guard)
     }
 
     /// Waits for the turn, unless it has one that is as good.
-    pub fn take_turn(&self, turn: Turn) -> std::io::Result<()> {
+    pub fn take_turn(&self, turn: Turn) -> Result<(), Failure> {
         let still_holds = self.turns.borrow_mut().take(turn);
         if !matches!(still_holds, Ok(true)) {
             self.memory.take();
         }
-        still_holds.map(drop)
+        still_holds.map(drop).map_err(no_turn)
     }
 
     /// Dropping the guard does this too.
@@ -110,7 +114,7 @@ impl<'a> Guard<'a> {
         self.turns.borrow_mut().end();
     }
 
-    fn check_sole_turn(&self) -> Result<(), Refusal> {
+    pub fn check_sole_turn(&self) -> Result<(), Refusal> {
         if self.turns.borrow().held == Some(Turn::Sole) { Ok(()) } else { Err(Refusal::NeedsSoleTurn) }
     }
 
@@ -202,10 +206,14 @@ impl<'a> Guard<'a> {
         }
     }
 
-    /// May what is at `from` be renamed or linked to `to`? This is decided by the names alone, so
-    /// it holds whatever is there by then.
+    /// May what is at `from` be renamed or linked to `to`? The answer holds whatever is there by then.
     pub fn rename(&self, from: &Place, to: &Place) -> Result<(), Refusal> {
-        if self.movable(from)?.below != self.movable(to)?.below || self.leads_to_pin(to) {
+        let below = self.movable(from)?.below;
+        // Moved from under its pointer, a submodule's repository would name no hooks folder. Since no
+        // such folder moves, none can take the place of a file after this look.
+        let may_hold_repository = below.0.is_git() && below.0 != Zone::GitStore;
+        let is_folder = || from.stat().is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_dir());
+        if below != self.movable(to)?.below || self.leads_to_pin(to) || (may_hold_repository && is_folder()) {
             return Err(Refusal::CrossesClass);
         }
         Ok(())

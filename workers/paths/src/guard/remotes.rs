@@ -21,6 +21,9 @@ pub(super) const WHY: &str = "git may look here for a remote, and would follow a
 /// beside every `.git` these paths are kept for folders.
 pub(super) const USUAL: [&str; 2] = ["origin", "upstream"];
 
+/// Each costs a walk and a pin, while all other workers wait. Git changes one at a time.
+const MAX_CHANGES: usize = 100;
+
 pub(super) const ADDRESS_KEYS: &str = "remote.*.url remote.*.pushurl submodule.*.url";
 /// Their value is a remote's name. If no remote of that name has a `url`, it is an address.
 pub(super) const NAME_KEYS: &str = "branch.*.remote branch.*.pushremote remote.pushdefault extensions.partialclone";
@@ -79,10 +82,11 @@ pub(super) fn with_names_mended(old: &[u8], new: Vec<u8>) -> Vec<u8> {
     let (Some(before), Some(after)) = (settings(old), settings(&new)) else { return new };
     let (before, after) = (configured(&before), configured(&after));
     let Some(gone) = before.difference(&after).next().filter(|gone| !is_usual(gone)) else { return new };
+    let (ending, renamed) = ([b" = ", *gone, b"\n"].concat(), after.difference(&before).next());
     let mend = |line: &[u8]| {
-        let key = line.strip_suffix(&[b" = ", *gone, b"\n"].concat()[..]);
+        let key = line.strip_suffix(&ending[..]);
         match key.filter(|key| lists("remote pushremote pushdefault", &key.trim_ascii().to_ascii_lowercase())) {
-            Some(key) => after.difference(&before).next().map_or(vec![], |name| [key, b" = ", name, b"\n"].concat()),
+            Some(key) => renamed.map_or(vec![], |name| [key, b" = ", name, b"\n"].concat()),
             None => line.to_vec(),
         }
     };
@@ -93,7 +97,11 @@ impl Guard<'_> {
     /// Checks and pins each path that the configuration at `place` newly makes git take for a remote.
     pub(super) fn remotes(&self, place: &Place, old: &[Setting], new: &[Setting]) -> Result<(), String> {
         let shown = |address| quote(OsStr::from_bytes(address));
-        for address in local_addresses(new).difference(&local_addresses(old)).filter(|address| !is_usual(address)) {
+        let (added, removed) = (&local_addresses(new) - &local_addresses(old), &configured(old) - &configured(new));
+        if added.len() + removed.len() > MAX_CHANGES {
+            return Err(format!("one write may add or remove at most {MAX_CHANGES} remotes"));
+        }
+        for address in added.into_iter().filter(|address| !is_usual(address)) {
             // A relative path means another folder in each worktree. Git decodes `%` and `[` in its own way.
             let is_plain = !address.contains(&b'[') && (address.starts_with(b"/") || !address.contains(&b'%'));
             let [path, suffixed] = candidates(address);
@@ -110,7 +118,7 @@ impl Guard<'_> {
         let Some(top) = git_folder.and_then(Path::parent).filter(|top| self.boundary.policy().in_a_root(top)) else {
             return Ok(());
         };
-        for name in configured(old).difference(&configured(new)).filter(|name| is_local(name) && !is_usual(name)) {
+        for name in removed.into_iter().filter(|name| is_local(name) && !is_usual(name)) {
             let [path, suffixed] = candidates(name).map(|path| top.join(path));
             if !self.pin(&path, &suffixed)? {
                 return Err(format!(

@@ -6,7 +6,9 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use rustix::fs::fstat;
 
 /// The user's own programs take no turn. What they change counts after this long at the latest.
 const TRUSTED_FOR: Duration = Duration::from_millis(10);
@@ -50,13 +52,17 @@ impl Turns {
         if turn == Turn::Sole {
             self.file = OpenOptions::new().read(true).append(true).open(&self.path)?;
             self.file.lock()?;
-            // This tells the others. The clock may not have ticked, so it counts up, in steps that any disk keeps.
-            let before = self.file.metadata()?.modified()?;
-            self.file.set_modified(before + Duration::from_secs(2))?;
+            // This tells the others. The clock may not have ticked, so the file's time serves as a counter,
+            // in steps and in a range that any disk keeps.
+            let next = (fstat(&self.file)?.st_mtime as u64).wrapping_add(2) % (1 << 30) + (1 << 30);
+            self.file.set_modified(UNIX_EPOCH + Duration::from_secs(next))?;
         } else {
             self.file.lock_shared()?;
         }
-        let stat = rustix::fs::fstat(&self.file)?;
+        let stat = fstat(&self.file)?;
+        if stat.st_nlink == 0 {
+            return Err(io::Error::other("it was removed or replaced; have the user run `bulkhead reload`"));
+        }
         let version = (stat.st_size, stat.st_mtime);
         let holds = self.seen.is_some_and(|(seen, at)| seen == version && at.elapsed() < TRUSTED_FOR);
         if !holds {
