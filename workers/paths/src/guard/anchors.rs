@@ -2,12 +2,14 @@
 //! What is read here comes from the workspace, and can only ever protect more. What cannot be read
 //! could point anywhere, so then all of its repository is protected.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use bulkhead_protocol::policy::expand_home;
 use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags};
@@ -135,7 +137,7 @@ impl<'a> Repository<'a> {
     }
 
     fn read_config(&mut self, file: &Path) {
-        let settings = settings_of(&self.contents(file));
+        let settings = settings_of(self.contents(file));
         for path in remotes::local_addresses(&settings).into_iter().flat_map(remotes::candidates) {
             let path = self.top.join(expand_home(&path, &self.boundary.policy().places.home));
             self.anchors.extend(spellings(self.boundary, self.folder, &path).into_iter().map(|anchor| match anchor {
@@ -143,7 +145,7 @@ impl<'a> Repository<'a> {
                 unreadable => unreadable,
             }));
         }
-        for setting in &settings {
+        for setting in settings.iter() {
             let value = Path::new(OsStr::from_bytes(&setting.value));
             match setting.key.as_str() {
                 "core.hookspath" => drop(self.anchor(self.top, value)),
@@ -186,12 +188,24 @@ impl<'a> Repository<'a> {
     }
 }
 
-/// Only if any of them can anchor a path. Parsing is slow, and nearly every configuration has none.
-fn settings_of(bytes: &[u8]) -> Vec<Setting> {
-    let lower = String::from_utf8_lossy(bytes).to_ascii_lowercase();
-    let is_local_url = |line: &str| line.contains("url") && (!line.contains(':') || line.contains("file:"));
-    let matters = lower.contains("hookspath") || lower.contains("include") || lower.lines().any(is_local_url);
-    matters.then(|| judge::settings(bytes)).flatten().unwrap_or_default()
+/// The same few configurations are read again and again while a command makes changes, and parsing is slow.
+fn settings_of(bytes: Vec<u8>) -> Rc<[Setting]> {
+    const KEPT: usize = 8;
+    type Parsed = (Vec<u8>, Rc<[Setting]>);
+    thread_local!(static RECENT: RefCell<Vec<Parsed>> = RefCell::default());
+    RECENT.with_borrow_mut(|recent| {
+        if let Some((_, known)) = recent.iter().find(|(seen, _)| *seen == bytes) {
+            return known.clone();
+        }
+        // Nearly every configuration has none of these.
+        let lower = String::from_utf8_lossy(&bytes).to_ascii_lowercase();
+        let is_local_url = |line: &str| line.contains("url") && (!line.contains(':') || line.contains("file:"));
+        let matters = lower.contains("hookspath") || lower.contains("include") || lower.lines().any(is_local_url);
+        let settings: Rc<[_]> = matters.then(|| judge::settings(&bytes)).flatten().unwrap_or_default().into();
+        recent.truncate(KEPT - 1);
+        recent.insert(0, (bytes, settings.clone()));
+        settings
+    })
 }
 
 /// Whether something may be there in spite of this error.
