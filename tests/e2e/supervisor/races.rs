@@ -105,6 +105,19 @@ fn a_time_out_holds_while_the_supervisor_waits_for_its_turn() {
 }
 
 #[test]
+fn a_draft_that_waits_for_its_turn_outlasts_its_command() {
+    let mut stage = Stage::new(REPOSITORY);
+    let turn = std::fs::File::open(stage.world.state().join("git-pins")).unwrap();
+    turn.lock_shared().unwrap();
+    let script = "printf '[user]\\nname = Someone\\n' >> .git/config; : > other & sleep 0.5";
+    let call = stage.client.begin("process_run", json!({ "cmd": script }));
+    std::thread::sleep(std::time::Duration::from_millis(1500));
+    drop(turn);
+    stage.client.finish(call).ok();
+    assert_has(&stage.world.read(".git/config"), "Someone");
+}
+
+#[test]
 fn a_list_of_pins_that_was_replaced_is_not_relied_on() {
     let mut stage = Stage::new("");
     stage.works("touch before");

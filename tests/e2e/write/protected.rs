@@ -137,7 +137,7 @@ fn no_repository_can_be_put_together_among_a_submodules_references() {
     fs::remove_dir_all(world.ws.join(".git/modules")).unwrap();
     client.rename(".git/other", ".git/modules").failed("protected_path");
     client.rename(".git/other", ".git/info").failed("protected_path");
-    client.rename(".git/other", ".git/another").ok();
+    client.rename(".git/other", ".git/another").failed("protected_path");
     // As `git gc` does.
     client.put(".git/info/refs_new", "").ok();
     client.rename(".git/info/refs_new", ".git/info/refs").ok();

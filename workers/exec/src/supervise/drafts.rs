@@ -55,12 +55,10 @@ fn put(boundary: &Boundary, place: &Place, bytes: &[u8], mode: u32, ledger: &mut
 
 impl Draft {
     /// The path is looked up again: the folder may have been removed or moved since it was opened.
-    pub fn submit(&self, boundary: &Boundary, guard: &Guard, shared: &Shared) {
-        shared.in_turn(guard, Turn::Sole, |State { ledger, .. }| {
-            if let Err(why) = self.judge_and_put(boundary, guard, ledger) {
-                ledger.refuse(Refused { act: format!("write {}", boundary.show(&self.path)), why, is_routine: false });
-            }
-        });
+    fn submit(&self, boundary: &Boundary, guard: &Guard, ledger: &mut Ledger) {
+        if let Err(why) = self.judge_and_put(boundary, guard, ledger) {
+            ledger.refuse(Refused { act: format!("write {}", boundary.show(&self.path)), why, is_routine: false });
+        }
     }
 
     fn judge_and_put(&self, boundary: &Boundary, guard: &Guard, ledger: &mut Ledger) -> Result<(), String> {
@@ -85,8 +83,16 @@ pub(super) fn submit_closed(boundary: &Boundary, guard: &Guard, shared: &Shared,
     }
     let closing = (caller.call_name() == "close").then_some(caller.arguments()[0] as RawFd);
     let open = open_files(caller.process().ok().zip(closing));
-    let closed: Vec<_> = shared.lock().drafts.extract_if(.., |draft| !open.contains(&draft.inode)).collect();
-    closed.iter().for_each(|draft| draft.submit(boundary, guard, shared));
+    submit_each(boundary, guard, shared, |draft| !open.contains(&draft.inode));
+}
+
+/// A draft stays in the state until its turn has come, so that the command's end cannot miss it.
+pub(super) fn submit_each(boundary: &Boundary, guard: &Guard, shared: &Shared, is_due: impl Fn(&Draft) -> bool) {
+    let submit_next = |State { drafts, ledger, .. }: &mut State| {
+        drafts.extract_if(.., |draft| is_due(draft)).take(1).for_each(|draft| draft.submit(boundary, guard, ledger))
+    };
+    let has_more = || shared.lock().drafts.iter().any(&is_due);
+    while has_more() && shared.in_turn(guard, Turn::Sole, submit_next).is_some() {}
 }
 
 impl Trap<'_> {

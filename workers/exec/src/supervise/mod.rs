@@ -110,14 +110,15 @@ impl Shared {
 
     /// For when no process of the command is left. A draft of one that was killed may be half-written.
     pub fn finish(&self, boundary: &Boundary, ended_by_itself: bool) {
-        let drafts = std::mem::take(&mut self.lock().drafts);
+        let has_drafts = !self.lock().drafts.is_empty();
         if ended_by_itself
-            && !drafts.is_empty()
+            && has_drafts
             && let Ok(guard) = Guard::new(boundary)
         {
-            drafts.iter().for_each(|draft| draft.submit(boundary, &guard, self));
+            drafts::submit_each(boundary, &guard, self, |_| true);
         }
         let state = &mut *self.lock();
+        state.drafts.clear();
         state.hear_proxy();
         state.sockets.forget_ports();
         state.ledger.settle(boundary);
@@ -210,15 +211,12 @@ fn listen(
         };
         let caller = Caller::new(listener.clone(), notification);
         drafts::submit_closed(boundary, guard, shared, &caller);
-        let serve = |turn| {
-            let trap =
-                |state: &mut State| Trap { commands, boundary, guard, shared, state, caller: caller.clone() }.serve();
-            shared.in_turn(guard, turn, trap).unwrap_or(Err(Errno::ACCESS.into()))
-        };
-        let outcome = match serve(Turn::Shared) {
-            Err(Halt::NeedsSoleTurn) => serve(Turn::Sole),
-            outcome => outcome,
-        };
+        let serve =
+            |state: &mut State| Trap { commands, boundary, guard, shared, state, caller: caller.clone() }.serve();
+        let in_turn = |turn| shared.in_turn(guard, turn, serve).unwrap_or(Err(Errno::ACCESS.into()));
+        let first =
+            if table::names_no_file(&caller.call_name()) { serve(&mut shared.lock()) } else { in_turn(Turn::Shared) };
+        let outcome = if matches!(first, Err(Halt::NeedsSoleTurn)) { in_turn(Turn::Sole) } else { first };
         answer(listener, notification, commands.filters.covered.contains(&notification.number), outcome);
     }
 }

@@ -7,6 +7,11 @@ use super::attributes::{Attribute, Times};
 use super::locate::Named;
 use super::{Outcome, Trap};
 
+/// These need no turn of the guard's. Nor would any other that never asks it, but those are rare.
+pub(super) fn names_no_file(call: &str) -> bool {
+    matches!(call, "close" | "socket" | "listen" | "kill" | "tkill" | "tgkill")
+}
+
 impl Trap<'_> {
     pub(super) fn serve(&mut self) -> Outcome {
         let [a, b, c, d, e, _] = self.caller.arguments();

@@ -105,39 +105,41 @@ impl<'a> Repository<'a> {
     }
 
     /// `pointer` is the content of `git`, if that is a file.
-    fn read(mut self, mut git: PathBuf, pointer: Option<&[u8]>) -> Vec<Anchor> {
-        if let Some(hooks) = &self.boundary.policy().git.hooks_path {
-            self.anchor(self.top, hooks);
-        }
+    fn read(mut self, git: PathBuf, pointer: Option<&[u8]>) -> Vec<Anchor> {
+        let boundary = self.boundary;
+        boundary.policy().git.hooks_path.iter().for_each(|hooks| self.hooks(hooks));
+        let mut folders = BTreeSet::from([git]);
         if let Some(pointer) = pointer {
+            // It may be moved to where it leads into a root's repository, and may have been moved from there.
             let written = judge::first_line(pointer.strip_prefix(b"gitdir: ").unwrap_or_default());
-            git = self.top.join(written);
-            let common = git.join(judge::first_line(&self.contents(&git.join("commondir"))));
-            // It may yet get a `commondir`, or be moved to where its pointer leads to a root's repository.
-            let above = git.ancestors().nth(2).filter(|above| above.iter().any(|name| name == ".git"));
-            let roots = self.boundary.roots().map(|root| root.path().join(".git"));
-            let folders: BTreeSet<_> = roots.chain(above.map(Path::to_owned)).chain([common]).collect();
-            folders.iter().for_each(|folder| self.read_config(&folder.join("config")));
-            // Or it may have been moved away from such a place, to be moved back.
-            let target: PathBuf = written.iter().skip_while(|name| *name != ".git").collect();
-            let (boundary, is_portable) = (self.boundary, written.is_relative() && target.starts_with(".git"));
-            for folder in boundary.roots().map(|root| root.path().join(&target)).filter(|_| is_portable) {
-                self.read_repository(&folder);
+            let tail: PathBuf = written.iter().skip_while(|name| *name != ".git").skip(1).collect();
+            folders = boundary.roots().map(|root| root.path().join(".git")).collect();
+            let moved: Vec<_> = folders.iter().filter(|_| written.is_relative()).map(|git| git.join(&tail)).collect();
+            for target in moved.into_iter().chain([self.top.join(written)]) {
+                folders.insert(target.join(judge::first_line(&self.contents(&target.join("commondir")))));
+                // It may yet get a `commondir`.
+                let above = target.ancestors().nth(2).filter(|above| above.iter().any(|name| name == ".git"));
+                folders.extend(above.map(Path::to_owned));
+                folders.insert(target);
             }
         }
-        self.read_repository(&git);
+        for folder in folders {
+            self.includes = 0;
+            ["config", "config.worktree"].iter().for_each(|name| self.read_config(&folder.join(name)));
+        }
         self.anchors
     }
 
-    fn read_repository(&mut self, git: &Path) {
-        self.includes = 0;
-        for name in ["config", "config.worktree"] {
-            self.read_config(&git.join(name));
+    fn hooks(&mut self, value: &Path) {
+        self.anchor(self.top, value);
+        // For a push, git starts in `.git`. Inside that, hooks are known by their names.
+        if let Ok(beside) = value.strip_prefix("..") {
+            self.anchor(self.top, beside);
         }
     }
 
     fn read_config(&mut self, file: &Path) {
-        let settings = settings_of(self.contents(file));
+        let Some(settings) = settings_of(self.contents(file)) else { return self.give_up() };
         for path in remotes::local_addresses(&settings).into_iter().flat_map(remotes::candidates) {
             let path = self.top.join(expand_home(&path, &self.boundary.policy().places.home));
             self.anchors.extend(spellings(self.boundary, self.folder, &path).into_iter().map(|anchor| match anchor {
@@ -148,7 +150,7 @@ impl<'a> Repository<'a> {
         for setting in settings.iter() {
             let value = Path::new(OsStr::from_bytes(&setting.value));
             match setting.key.as_str() {
-                "core.hookspath" => drop(self.anchor(self.top, value)),
+                "core.hookspath" => self.hooks(value),
                 "include.path" | "includeif.*.path" if self.includes < MAX_INCLUDES => {
                     self.includes += 1;
                     let included = self.anchor(file.parent().unwrap_or(self.top), value);
@@ -189,9 +191,9 @@ impl<'a> Repository<'a> {
 }
 
 /// The same few configurations are read again and again while a command makes changes, and parsing is slow.
-fn settings_of(bytes: Vec<u8>) -> Rc<[Setting]> {
+fn settings_of(bytes: Vec<u8>) -> Option<Rc<[Setting]>> {
     const KEPT: usize = 8;
-    type Parsed = (Vec<u8>, Rc<[Setting]>);
+    type Parsed = (Vec<u8>, Option<Rc<[Setting]>>);
     thread_local!(static RECENT: RefCell<Vec<Parsed>> = RefCell::default());
     RECENT.with_borrow_mut(|recent| {
         if let Some((_, known)) = recent.iter().find(|(seen, _)| *seen == bytes) {
@@ -201,7 +203,7 @@ fn settings_of(bytes: Vec<u8>) -> Rc<[Setting]> {
         let lower = String::from_utf8_lossy(&bytes).to_ascii_lowercase();
         let is_local_url = |line: &str| line.contains("url") && (!line.contains(':') || line.contains("file:"));
         let matters = lower.contains("hookspath") || lower.contains("include") || lower.lines().any(is_local_url);
-        let settings: Rc<[_]> = matters.then(|| judge::settings(&bytes)).flatten().unwrap_or_default().into();
+        let settings = if matters { judge::settings(&bytes).map(Rc::from) } else { Some(Rc::default()) };
         recent.truncate(KEPT - 1);
         recent.insert(0, (bytes, settings.clone()));
         settings

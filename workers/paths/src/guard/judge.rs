@@ -144,8 +144,14 @@ impl Guard<'_> {
             return Err("a git configuration with continued lines or control characters cannot be judged".into());
         }
         let (old, new) = settings(old).zip(settings(new)).ok_or("it is not a valid git configuration")?;
-        let [before, after] =
-            [&old, &new].map(|all| all.iter().filter(|setting| !self.is_inert(place, setting)).collect::<Vec<_>>());
+        // A relative hooks folder goes where the work tree goes.
+        let is_relative = |path: &Path| path.is_relative() && !path.starts_with("~") && path != "";
+        let has_own_hooks = self.boundary.policy().git.hooks_path.as_deref().is_some_and(is_relative)
+            || old.iter().any(|Setting { key, value, .. }| {
+                key.starts_with("include") || (key == "core.hookspath" && is_relative(first_line(value)))
+            });
+        let matters = |it: &&Setting| (has_own_hooks && it.key == "core.worktree") || !self.is_inert(place, it);
+        let [before, after] = [&old, &new].map(|all| all.iter().filter(matters).collect::<Vec<_>>());
         let same = before.iter().zip(&after).take_while(|(a, b)| a == b).count();
         match after.get(same).or(before.get(same)) {
             Some(changed) => {

@@ -15,7 +15,7 @@ use std::path::{Component, Path, PathBuf};
 
 use bulkhead_protocol::policy::{ProjectGlob, Root};
 use bulkhead_protocol::{Code, Failure};
-use rustix::fs::FileType;
+use rustix::fs::{FileType, Stat};
 
 use crate::case::{Case, starts_with};
 use crate::{Boundary, Place};
@@ -126,7 +126,7 @@ impl<'a> Guard<'a> {
                 self.boundary.show(&path)
             ),
             Refusal::CrossesClass => "the move would change which rules apply to its contents; copy it instead".into(),
-            Refusal::NeedsSoleTurn => "the file tools make no .git folder; run `git init` or `git clone`".into(),
+            Refusal::NeedsSoleTurn => "only a command makes a .git folder, or a link in one; run `git init`".into(),
         })
     }
 
@@ -196,7 +196,10 @@ impl<'a> Guard<'a> {
                 _ => None,
             };
             let alike = |sibling| self.movable(&sibling).is_ok_and(|other| other.below == standing.below);
-            if !sibling.is_some_and(alike) {
+            // Nor may it lead a pointer to a repository that was not there when the pointer was judged.
+            let is_harmless = |sibling: &Place| !zone.may_hold_repository() || sibling.stat().is_err();
+            self.check_sole_turn()?;
+            if !sibling.filter(is_harmless).is_some_and(alike) {
                 return Err(Refusal::of(place, "a symlink in a .git folder can redirect git"));
             }
         }
@@ -209,11 +212,14 @@ impl<'a> Guard<'a> {
     /// May what is at `from` be renamed or linked to `to`? The answer holds whatever is there by then.
     pub fn rename(&self, from: &Place, to: &Place) -> Result<(), Refusal> {
         let below = self.movable(from)?.below;
-        // Moved from under its pointer, a submodule's repository would name no hooks folder. Since no
-        // such folder moves, none can take the place of a file after this look.
-        let may_hold_repository = below.0.is_git() && below.0 != Zone::GitStore;
-        let is_folder = || from.stat().is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_dir());
-        if below != self.movable(to)?.below || self.leads_to_pin(to) || (may_hold_repository && is_folder()) {
+        let target = self.movable(to)?.below;
+        // A pointer must keep its repository, which names its hooks folder. Until the turn ends, only a
+        // new folder can take the place of a file.
+        let is_file = |stat: Stat| FileType::from_raw_mode(stat.st_mode).is_file();
+        if below.0.may_hold_repository() && !from.stat().map_or(true, is_file) {
+            return Err(Refusal::of(from, "git may look in it for a submodule's or a worktree's settings"));
+        }
+        if below != target || self.leads_to_pin(to) {
             return Err(Refusal::CrossesClass);
         }
         Ok(())

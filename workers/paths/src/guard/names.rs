@@ -46,6 +46,19 @@ pub(super) const PROTECTED: &[&str] = &[
     ".pam_environment",
 ];
 
+/// What a push runs in the repository that it goes to. A relative `core.hooksPath` then starts in the git folder.
+const PUSH_HOOKS: &[&str] = &[
+    "pre-receive",
+    "update",
+    "proc-receive",
+    "post-receive",
+    "post-update",
+    "push-to-checkout",
+    "reference-transaction",
+    "post-index-change",
+    "pre-auto-gc",
+];
+
 const JUDGED: &[(&str, Judged)] = &[
     ("config", Judged::Config),
     ("config.worktree", Judged::Config),
@@ -101,6 +114,11 @@ impl Zone {
     pub fn is_git(self) -> bool {
         matches!(self, Zone::Git(_) | Zone::GitStore | Zone::GitStoreOrRepository | Zone::DeepGitStore)
     }
+
+    /// Whether a folder here could be, or hold, the repository of a submodule or a worktree.
+    pub fn may_hold_repository(self) -> bool {
+        self.is_git() && self != Zone::GitStore
+    }
 }
 
 /// The class of `path`, and the zone below it. Of the names that lead to `root` only git's count:
@@ -151,6 +169,7 @@ fn step(zone: Zone, parent: &OsStr, name: &OsStr, case: &Case) -> (Class, Zone) 
         }
         // The rule above looks at these names, so no folder may be renamed to one.
         Zone::Git(depth) if holds_no_store(name) => (Class::FolderOnly(STEERS_GIT), Zone::Git(depth + 1)),
+        Zone::Git(depth) if PUSH_HOOKS.iter().any(is) => (Class::FolderOnly(HOOK), Zone::Git(depth + 1)),
         Zone::Git(depth) => (by_judged_name(), Zone::Git(depth + 1)),
         Zone::GitStoreOrRepository => (by_judged_name(), Zone::DeepGitStore),
         Zone::Plain | Zone::Package if is(&"HEAD") => (Class::FolderOnly(HEAD), zone),

@@ -60,11 +60,12 @@ impl Turns {
             self.file.lock_shared()?;
         }
         let stat = fstat(&self.file)?;
-        if stat.st_nlink == 0 {
-            return Err(io::Error::other("it was removed or replaced; have the user run `bulkhead reload`"));
-        }
         let version = (stat.st_size, stat.st_mtime);
         let holds = self.seen.is_some_and(|(seen, at)| seen == version && at.elapsed() < TRUSTED_FOR);
+        let is_in_place = || rustix::fs::stat(&self.path).is_ok_and(|there| there.st_ino == stat.st_ino);
+        if stat.st_nlink == 0 || !(holds || is_in_place()) {
+            return Err(io::Error::other("it was removed or replaced; have the user run `bulkhead reload`"));
+        }
         if !holds {
             self.pins.clear();
             self.file.rewind()?;
