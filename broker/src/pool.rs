@@ -129,6 +129,8 @@ impl Pool {
         self.privileged.extend(is_privileged.then_some(template.pid));
         let (wanted, hash) = (if self.keeps_spares { profile.spares } else { 0 }, profile.hash(&self.policy)?);
         self.lines.insert(name, Line { template, spares: VecDeque::new(), wanted, hash: hash.clone() });
+        drop(profile);
+        bulkhead_sandbox::sys::memory::release_freed();
         Ok(hash)
     }
 
