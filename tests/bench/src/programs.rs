@@ -63,6 +63,8 @@ pub fn command(words: &[impl AsRef<OsStr>]) -> Command {
         command.env(format!("XDG_{kind}_HOME"), cache().join("xdg").join(kind.to_lowercase()));
     }
     command.env("XDG_RUNTIME_DIR", cache().join("xdg/run"));
+    // Each contender builds the input's crate in that crate's own folder.
+    command.env_remove("CARGO_TARGET_DIR");
     // Nothing may be typed into the user's own desktop.
     command.env("DISPLAY", DISPLAY);
     for name in
