@@ -61,7 +61,7 @@ impl Service {
     /// Returns once nothing of it is left, with the start and the end of its standard error.
     pub fn watch(mut self) -> io::Result<(Exit, String)> {
         let exit = self.0.watch()?;
-        let (said, _) = output::both_ends(&self.0.spool.kept(Stream::Stderr)?, 4 * KB);
+        let (said, _) = output::both_ends(&self.0.spool.ends(Stream::Stderr, 4 * KB)?, 4 * KB);
         Ok((exit, output::section(Stream::Stderr, &said)))
     }
 }

@@ -138,15 +138,12 @@ impl Draft<'_> {
         if present == IfPresent::Fail {
             return link(slot.folder, slot.name);
         }
-        if !slot.patience.is_zero() {
-            slot.lock()?;
-        }
+        slot.lock()?;
         if let Ok(staging) = lock_folder(CWD, &boundary.policy().places.staging)
             && claim(staging.as_fd(), |name| link(staging.as_fd(), name)).is_ok()
         {
             return slot.take_from(staging.as_fd(), present);
         }
-        slot.lock()?;
         claim(slot.desk, |name| link(slot.desk, name))?;
         slot.take_from(slot.desk, present)
     }

@@ -80,20 +80,18 @@ impl Trap<'_> {
         let writes = flags.intersects(OFlags::WRONLY | OFlags::RDWR);
         // Another process may make or remove the file between the two attempts.
         for _ in 0..8 {
-            let look = || place.open(OFlags::PATH | (flags & OFlags::DIRECTORY), Mode::empty());
-            let existing = match (needs != Needs::Nothing || place.wants_folder()).then(look) {
-                Some(Err(Errno::NOENT)) if flags.contains(OFlags::CREATE) => None,
-                Some(Ok(_)) if needs == Needs::Nothing => return Err(Errno::EXIST.into()),
-                pinned => pinned.transpose()?,
+            let existing = match place.open(OFlags::PATH | (flags & OFlags::DIRECTORY), Mode::empty()) {
+                Err(Errno::NOENT) if flags.contains(OFlags::CREATE) => None,
+                Ok(_) if needs == Needs::Nothing => return Err(Errno::EXIST.into()),
+                pinned => Some(pinned?),
             };
             let Some(pinned) = existing else {
                 if self.permit("write", place, needs, |guard| guard.file(place))?.flatten().is_some() {
-                    let is_taken = needs == Needs::Nothing && place.stat().is_ok();
-                    return if is_taken { Err(Errno::EXIST.into()) } else { self.lend_draft(place, flags) };
+                    return self.lend_draft(place, flags);
                 }
                 self.caller.share_umask()?;
                 match place.open(flags | OFlags::EXCL, file_mode(mode)) {
-                    Err(Errno::EXIST) if needs != Needs::Nothing => continue,
+                    Err(Errno::EXIST) => continue,
                     made => {
                         let made = made?;
                         self.changed(place, Change::Made);

@@ -22,8 +22,6 @@ pub enum Turn {
 pub(super) struct Turns {
     path: PathBuf,
     file: File,
-    /// A turn can fail after the lock was had.
-    is_locked: bool,
     pub held: Option<Turn>,
     pub pins: Vec<u8>,
     /// The size and time of the list when it was read, and when that was.
@@ -32,14 +30,7 @@ pub(super) struct Turns {
 
 impl Turns {
     pub fn open(path: &Path) -> io::Result<Self> {
-        Ok(Turns {
-            path: path.into(),
-            file: File::open(path)?,
-            is_locked: false,
-            held: None,
-            pins: Vec::new(),
-            seen: None,
-        })
+        Ok(Turns { path: path.into(), file: File::open(path)?, held: None, pins: Vec::new(), seen: None })
     }
 
     /// Waits for the turn. Returns whether what was learned in earlier turns still holds.
@@ -47,9 +38,9 @@ impl Turns {
         if self.held >= Some(turn) {
             return Ok(true);
         }
-        self.end();
-        self.is_locked = true;
+        self.held = None;
         if turn == Turn::Sole {
+            // Closing the old one gives up a shared turn.
             self.file = OpenOptions::new().read(true).append(true).open(&self.path)?;
             self.file.lock()?;
             // This tells the others. The clock may not have ticked, so the file's time serves as a counter,
@@ -77,9 +68,7 @@ impl Turns {
     }
 
     pub fn end(&mut self) {
-        if std::mem::take(&mut self.is_locked) {
-            let _ = self.file.unlock();
-        }
+        let _ = self.file.unlock();
         self.held = None;
     }
 
